@@ -1,0 +1,1 @@
+"""The Lark grammar of the model syntax, installed as `semkit.grammar`."""

@@ -1,0 +1,3 @@
+"""The version of semkit."""
+
+VERSION = "0.1.0"
