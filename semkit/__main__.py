@@ -1,0 +1,7 @@
+"""`python -m semkit`."""
+
+import sys
+
+from semkit.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Linear algebra on stacked arrays. Nothing here knows about models."""

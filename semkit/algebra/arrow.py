@@ -1,0 +1,126 @@
+"""Block-arrow matrices, the shape of the information when blocks share only some parameters.
+
+A parameter vector holds s shared entries, then l of its own for each of G blocks: q = s + G·l. A block
+sees w = s + l of them, its local coordinates. Everything here costs time linear in G.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from semkit.algebra.dense import (
+    Array,
+    diagonal,
+    outer,
+    plus_diagonal,
+    solve_definite,
+    unit_scale,
+)
+
+
+def to_local(rows: Array, shared: int, blocks: int) -> Array:
+    """(..., q, r) to (..., G, w, r): each block's view of the parameters."""
+    *batch, size, width = rows.shape
+    own = rows[..., shared:, :].reshape(*batch, blocks, (size - shared) // blocks, width)
+    if not shared:
+        return own
+    common = np.broadcast_to(rows[..., None, :shared, :], (*batch, blocks, shared, width))
+    return np.concatenate([common, own], axis=-2)
+
+
+def from_local(rows: Array, shared: int) -> Array:
+    """(..., G, w, r) to (..., q, r), summing the blocks' contributions to shared parameters."""
+    *batch, blocks, size, width = rows.shape
+    own = rows[..., shared:, :].reshape(*batch, blocks * (size - shared), width)
+    return np.concatenate([rows[..., :shared, :].sum(-3), own], axis=-2) if shared else own
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Arrow:
+    """A symmetric (q, q) matrix, kept as the sum of one term (..., G, w, w) per block."""
+
+    terms: Array
+    shared: int
+
+    def diagonal(self) -> Array:
+        return from_local(diagonal(self.terms)[..., None], self.shared)[..., 0]
+
+    def local(self, rows: Array) -> Array:
+        return to_local(rows, self.shared, self.terms.shape[-3])
+
+    def __matmul__(self, rows: Array) -> Array:
+        return from_local(self.terms @ self.local(rows), self.shared)
+
+    def dense(self) -> Array:
+        return self @ np.eye(self.diagonal().shape[-1])
+
+    def solve(self, vector: Array, damping: Array) -> Array:
+        """Return (A + damping·diag A)⁻¹ v, NaN where that matrix is not positive definite."""
+        scale = unit_scale(self.diagonal())
+        s = self.shared
+        terms = self.terms * outer(self.local(scale[..., None])[..., 0])
+        right = (vector * scale)[..., None]
+        own = plus_diagonal(terms[..., s:, s:], damping[..., None, None])
+        border = terms[..., s:, :s]
+        solved = solve_definite(own, np.concatenate([border, self.local(right)[..., s:, :]], axis=-1))
+        common: Array = right[..., :s, :]
+        rest = solved[..., s:]
+        if s:
+            reduced = (border.mT @ solved).sum(-3)
+            schur = plus_diagonal(terms[..., :s, :s].sum(-3) - reduced[..., :s], damping[..., None])
+            common = solve_definite(schur, common - reduced[..., s:])
+            rest = rest - solved[..., :s] @ common[..., None, :, :]
+        return np.concatenate([common[..., 0], rest.reshape(*vector.shape[:-1], -1)], axis=-1) * scale
+
+    def inverse(self) -> "Covariance":
+        """Return A⁻¹ of a single matrix, with NaN in it if A is not positive definite."""
+        s = self.shared
+        own = _definite_inverse(self.terms[:, s:, s:])
+        coupling = own @ self.terms[:, s:, :s]
+        schur = (self.terms[:, :s, :s] - self.terms[:, :s, s:] @ coupling).sum(0)
+        factors = np.concatenate([np.eye(s), -coupling.reshape(own.shape[0] * own.shape[1], s)])
+        return Covariance(own, factors, _definite_inverse(schur), s)
+
+
+def _definite_inverse(matrix: Array) -> Array:
+    if not matrix.size:
+        return matrix
+    scale = outer(unit_scale(diagonal(matrix)))
+    return solve_definite(matrix * scale, np.broadcast_to(np.eye(matrix.shape[-1]), matrix.shape)) * scale
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Covariance:
+    """A symmetric (q, q) matrix: blocks on the diagonal for own parameters, plus U C U' of low rank.
+
+    The inverse of an arrow matrix has this form, and keeps it in sandwiches and under constraints.
+    """
+
+    own: Array  # (G, l, l)
+    factors: Array  # U, (q, r)
+    core: Array  # C, (r, r)
+    shared: int
+
+    def __mul__(self, scalar: float) -> "Covariance":
+        return Covariance(self.own * scalar, self.factors, self.core * scalar, self.shared)
+
+    def __matmul__(self, rows: Array) -> Array:
+        return self._own_times(rows) + self.factors @ (self.core @ (self.factors.T @ rows))
+
+    def _own_times(self, rows: Array) -> Array:
+        s = self.shared
+        product = self.own @ to_local(rows[s:], 0, len(self.own))
+        return np.concatenate([np.zeros_like(rows[:s]), from_local(product, 0)])
+
+    def local(self) -> Array:
+        """Return (G, w, w): the part among each block's local coordinates."""
+        if not self.core.size:
+            return self.own
+        factors = to_local(self.factors, self.shared, len(self.own))
+        result = factors @ self.core @ factors.mT
+        result[:, self.shared :, self.shared :] += self.own
+        return result
+
+    def diagonal(self) -> Array:
+        own = np.concatenate([np.zeros(self.shared), diagonal(self.own).ravel()])
+        return np.asarray(own + ((self.factors @ self.core) * self.factors).sum(-1))

@@ -1,0 +1,67 @@
+"""The command line: a thin shell over the fitting functions."""
+
+import argparse
+import json
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from semkit.errors import SemkitError, SemkitWarning
+from semkit.fit import Fit
+from semkit.fitting import cfa, growth, sem
+from semkit.version import VERSION
+
+_KINDS = {"sem": sem, "cfa": cfa, "growth": growth}
+_FLAG: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
+
+# Each option of the fitting functions: how argparse reads it, and its help.
+_OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
+    "estimator": ({}, "ML (the default)"),
+    "missing": ({}, "listwise: use only the complete rows"),
+    "likelihood": ({}, "normal (the default) or wishart"),
+    "information": ({}, "expected or observed"),
+    "se": ({}, "standard or none"),
+    "meanstructure": (_FLAG, "model the means"),
+    "fixed_x": (_FLAG, "hold the moments of covariates at their sample values (the default)"),
+    "std_lv": (_FLAG, "scale factors by their variance, not by their first indicator"),
+    "orthogonal": (_FLAG, "hold the covariances of factors at zero"),
+    "effect_coding": (_FLAG, "scale factors so that their loadings average 1"),
+    "max_iter": ({"type": int}, "the most iterations to take"),
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="semkit", description="Structural equation modelling.")
+    parser.add_argument("--version", action="version", version=f"semkit {VERSION}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    fit = commands.add_parser("fit", help="fit a model and print its summary")
+    fit.add_argument("model", type=Path, metavar="MODEL", help="a text file in lavaan's syntax")
+    fit.add_argument("data", type=Path, metavar="DATA", help="a CSV file with names in its first row")
+    fit.add_argument("--kind", choices=_KINDS, default="sem", help="whose default parameters to use")
+    fit.add_argument("--json", action="store_true", help="print the results as JSON")
+    for name, (reading, text) in _OPTIONS.items():
+        fit.add_argument(f"--{name.replace('_', '-')}", help=text, **reading)
+    return parser
+
+
+def _as_json(fit: Fit) -> str:
+    tables = {"fit_measures": fit.fit_measures().to_json(double_precision=15)}
+    tables["estimates"] = fit.estimates().to_json(orient="records", double_precision=15)
+    results = {"nobs": fit.nobs, "problems": fit.problems}
+    return json.dumps(results | {name: json.loads(text) for name, text in tables.items()}, indent=2)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Return the exit code: 0 for a fit, 1 for an error in the model, the data or an option."""
+    args = _parser().parse_args(arguments)
+    try:
+        with warnings.catch_warnings(action="ignore", category=SemkitWarning):  # The output holds them.
+            fit = _KINDS[args.kind](args.model, args.data, **{name: getattr(args, name) for name in _OPTIONS})
+    except SemkitError as error:
+        print(f"semkit: {error}", file=sys.stderr)
+        return 1
+    text, encoding = _as_json(fit) if args.json else fit.summary(), sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    return 0

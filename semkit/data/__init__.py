@@ -1,0 +1,1 @@
+"""Data frames, files and summary statistics to a checked sample."""

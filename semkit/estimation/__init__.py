@@ -1,0 +1,1 @@
+"""Objectives, starting values and the optimiser."""

@@ -1,0 +1,93 @@
+"""Whether the information is singular, and which parameters make it so."""
+
+from typing import NoReturn
+
+import numpy as np
+
+from semkit.algebra.arrow import Arrow, Covariance
+from semkit.algebra.dense import Array, null_directions
+from semkit.errors import IdentificationError
+from semkit.estimation.objective import MomentObjective, MomentPoint
+from semkit.lisrel.structure import Structure
+from semkit.messages import counted, listing
+
+# A parameter's variance may be inflated this much by the others. Rounding leaves a singular matrix
+# at 1e13 or more.
+MOST_INFLATION = 1e11
+
+
+def regular_inverse(information: Arrow) -> Covariance | None:
+    """Return the inverse, or None if the matrix is singular to working precision."""
+    with np.errstate(all="ignore"):
+        inverse = information.inverse()
+        inflation = inverse.diagonal() * information.diagonal()
+    return inverse if ((inflation > 0) & (inflation < MOST_INFLATION)).all() else None
+
+
+def require_identified(objective: MomentObjective, start: MomentPoint, moments: int) -> None:
+    """Raise IdentificationError if the information is singular even at an arbitrary point.
+
+    Local identification is generic: the rank is the same almost everywhere.
+    """
+    structure = objective.structure
+    point = _arbitrary_point(objective, start)
+    too_many = structure.map.size > moments
+    if not too_many and regular_inverse(point.information) is not None:
+        return
+    names = _undetermined(structure, point)
+    cause = (
+        f"it has {counted(structure.map.size, 'free parameter')} for {counted(moments, 'sample moment')}"
+        if too_many
+        else "different values of its parameters imply the same moments"
+    )
+    remedy = "Fix some of them, hold some equal, or add indicators."
+    raise IdentificationError(
+        f"The model is not identified: {cause}. The data cannot determine {listing(names)}. "
+        f"{_far_from_zero(objective) or remedy}",
+        names,
+    )
+
+
+def refuse_singular(structure: Structure, point: MomentPoint) -> NoReturn:
+    names = _undetermined(structure, point)
+    raise IdentificationError(
+        f"The model is not identified for these data: at the best fit, {listing(names)} cannot be told "
+        "apart. That happens when a loading, path or covariance that the others rest on is near zero. "
+        "Fix one of them, choose another marker, or add indicators.",
+        names,
+    )
+
+
+def _arbitrary_point(objective: MomentObjective, start: MomentPoint) -> MomentPoint:
+    """Move off the start, whose zeros can make the information singular by accident."""
+    structure = objective.structure
+    layout, state = structure.layout, start.state
+    sd = np.sqrt(np.abs(state.implied.variances()))
+    sd = np.where(sd > 0, sd, 1.0)
+    target, source = sd[:, layout.target], sd[:, layout.source]
+    units = np.where(
+        layout.ops == "~1", target, np.where(layout.ops == "~~", target * source, target / source)
+    )
+    owners = structure.map.owners
+    nudge = units.ravel()[structure.map.cells[owners]] * np.random.default_rng(0).uniform(0.5, 1, len(owners))
+    for size in 0.3 * 0.5 ** np.arange(12):
+        if np.isfinite(objective(start.theta + 2 * size * nudge).value):
+            return objective(start.theta + size * nudge)
+    return start
+
+
+def _undetermined(structure: Structure, point: MomentPoint) -> tuple[str, ...]:
+    directions = null_directions(point.information.dense(), 100 / MOST_INFLATION)
+    weights: Array = np.linalg.norm(directions, axis=1)
+    owners = structure.map.owners[weights > 1e-3 * weights.max()]
+    return tuple(structure.table.name(row) for row in sorted(owners.tolist()))
+
+
+def _far_from_zero(objective: MomentObjective) -> str:
+    """A predictor whose mean dwarfs its spread cannot be told from the intercept in double precision."""
+    layout, target = objective.structure.layout, objective.discrepancy.target
+    ratios = (target.mean**2 / np.diagonal(target.cov, 0, -2, -1)).max(0)
+    names = [
+        name for name, ratio in zip(layout.observed, ratios, strict=True) if ratio > MOST_INFLATION / 100
+    ]
+    return f"The mean of {listing(names)} dwarfs its spread: subtract a constant from it." if names else ""

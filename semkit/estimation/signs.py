@@ -1,0 +1,56 @@
+"""Where a factor's sign is arbitrary, its first loading is made positive."""
+
+import numpy as np
+
+from semkit.algebra.dense import Array
+from semkit.estimation.objective import MomentObjective, MomentPoint
+from semkit.estimation.start import free_parameters
+from semkit.lisrel.structure import Structure
+
+_Factor = tuple[int, int]  # A block and a node
+
+
+def oriented(objective: MomentObjective, point: MomentPoint) -> MomentPoint:
+    structure = objective.structure
+    values = point.state.values
+    # Turning a factor round also turns its loading on a higher-order factor, hence the repeats.
+    for _ in range(len(values) * len(structure.layout.structural)):
+        wrong = _first_loading_negative(structure, values)
+        if not wrong:
+            break
+        # Equality constraints can tie a factor's sign to another's, or to its own in other blocks.
+        everywhere = [[(block, node) for block in range(len(values))] for first, node in wrong if first == 0]
+        options = (
+            _turned(structure, values, choice) for choice in [wrong, *([f] for f in wrong), *everywhere]
+        )
+        turned = next((option for option in options if option is not None), None)
+        if turned is None:
+            break
+        values = turned
+    if values is point.state.values:
+        return point
+    return objective(free_parameters(structure, values, user_starts=False))
+
+
+def _first_loading_negative(structure: Structure, values: Array) -> list[_Factor]:
+    layout = structure.layout
+    wrong = []
+    for block, roles in enumerate(structure.table.roles):
+        for factor, names in roles.indicators.items():
+            slots = (layout.slots[factor, "=~", name] for name in names)
+            if next((values[block, slot] for slot in slots if values[block, slot]), 0) < 0:
+                wrong.append((block, layout.nodes[factor]))
+    return wrong
+
+
+def _turned(structure: Structure, values: Array, factors: list[_Factor]) -> Array | None:
+    """Return the values with these factors reversed, or None if the model's restrictions forbid that."""
+    layout, formulas = structure.layout, structure.table.formulas
+    signs = np.ones((len(values), len(layout.observed) + len(layout.structural)))
+    signs[*np.transpose(factors)] = -1
+    turned = values * signs[:, layout.target] * np.where(layout.ops == "~1", 1, signs[:, layout.source])
+    constrained = structure.map.cells[list(formulas.rows.values()) if formulas.constraints else []]
+    allowed = structure.at(free_parameters(structure, turned, user_starts=False)).values
+    if np.allclose(allowed, turned, rtol=1e-9, atol=0) and (turned == values).ravel()[constrained].all():
+        return turned
+    return None

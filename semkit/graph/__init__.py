@@ -1,0 +1,1 @@
+"""Statements to the path graph, and from it the table of all parameters."""

@@ -1,0 +1,138 @@
+"""What the graph alone says about a model: missing scales, and defaults that tend to surprise."""
+
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
+from itertools import combinations
+
+from semkit.errors import IdentificationError, ModelError
+from semkit.graph.paths import Roles
+from semkit.graph.table import Parameter, ParameterTable, Status
+from semkit.messages import Problem, listing
+from semkit.syntax.expressions import names_in
+from semkit.syntax.statements import Syntax, canonical
+
+
+def refuse_label_for_product(syntax: Syntax, columns: Container[str]) -> None:
+    """`y ~ x*z` is an interaction in R's formulas, but here it labels a path and drops x."""
+    suspects = [s for s in syntax.statements if s.op == "~" and s.bare_label]
+    if not suspects:
+        return
+    uses = Counter(
+        name for s in syntax.statements for name in {n for x in s.settings for n in (x.label, x.equal)}
+    )
+    uses.update(name for f in syntax.formulas for name in names_in(f.left) + names_in(f.right))
+    for s in suspects:
+        label = s.settings[0].label
+        if label in columns and uses[label] == 1:
+            raise ModelError(
+                f"Model line {s.line}: in {s.lhs} ~ {label}*{s.rhs}, {label!r} is read as a label, but it is "
+                f"also a data column. For an interaction write {label} + {s.rhs} + {label}:{s.rhs}; for a "
+                f'label write label("{label}")*{s.rhs}.'
+            )
+
+
+def require_scales(table: ParameterTable) -> None:
+    """Raise IdentificationError for a latent variable whose unit nothing fixes."""
+    restricted = {i for row, leader in enumerate(table.leaders) if row != leader for i in (row, leader)}
+    restricted.update(row for equality in table.equalities for row in equality.weights)
+    if table.formulas.constraints:
+        restricted.update(table.formulas.rows.values())
+    scaled = {
+        (row.block, name)
+        for i, row in enumerate(table.rows)
+        if i in restricted or (row.status is not Status.FREE and row.value != 0)
+        for name in (row.lhs, row.rhs)
+    }
+    for block, roles in enumerate(table.roles):
+        for factor in roles.latent:
+            if (block, factor) not in scaled:
+                involved = tuple(
+                    table.name(i)
+                    for i, row in enumerate(table.rows)
+                    if row.block == block and row.status is Status.FREE and factor in (row.lhs, row.rhs)
+                )
+                raise IdentificationError(
+                    f"The model is not identified: the latent variable {factor} has no scale, which leaves "
+                    f"{listing(involved)} undetermined. Fix one of its loadings (1*x) or its variance "
+                    f"({factor} ~~ 1*{factor}).",
+                    involved,
+                )
+
+
+def model_problems(table: ParameterTable, columns: Container[str]) -> list[Problem]:
+    problems: list[Problem] = []
+    blocks: list[list[Parameter]] = [[] for _ in table.roles]
+    for row in table.rows:
+        blocks[row.block].append(row)
+    for roles, rows in zip(table.roles, blocks, strict=True):
+        problems += _shadowed_columns(roles, columns)
+        problems += _unrelated_predictors(roles, rows)
+        problems += _growth_without_means(roles, rows)
+        problems += _means_held_at_zero(roles, rows)
+    return list(dict.fromkeys(problems))
+
+
+def _shadowed_columns(roles: Roles, columns: Container[str]) -> Iterator[Problem]:
+    for name in roles.latent:
+        if name in columns:
+            yield Problem(f"{name} is a latent variable, so the data column {name} is not used.", False)
+
+
+def _unrelated_predictors(roles: Roles, rows: Sequence[Parameter]) -> Iterator[Problem]:
+    if not roles.predictors:
+        return
+    covary = {row.key for row in rows if row.op == "~~"}
+    entered = {*roles.predictors, *(name for names in roles.indicators.values() for name in names)}
+    predicting = {name for names in roles.predictors.values() for name in names}
+    sources = [n for n in (*roles.latent, *roles.observed) if n not in entered and n in predicting]
+    loose = {
+        product: [part for part in parts if part in entered and canonical(product, "~~", part) not in covary]
+        for product, parts in roles.products.items()
+    }
+    for product, parts in loose.items():
+        if parts and product not in entered:
+            yield Problem(
+                f"The product {product} is modelled as unrelated to {listing(parts)}, which it contains. "
+                f"That distorts the fit and the standard errors. Add {product} ~~ {' + '.join(parts)}."
+            )
+    pairs = [f"{a} ~~ {b}" for a, b in combinations(sources, 2) if canonical(a, "~~", b) not in covary]
+    if pairs:
+        yield Problem(
+            f"These covariances between predictors are held at zero by default: {listing(pairs)}. "
+            "Add them to the model to free them, or write 0* to confirm."
+        )
+
+
+def _growth_without_means(roles: Roles, rows: Sequence[Parameter]) -> Iterator[Problem]:
+    loadings = {
+        (row.lhs, row.rhs): row.value for row in rows if row.op == "=~" and row.status is Status.FIXED
+    }
+    fixed = {f: [loadings.get((f, y)) for y in ys] for f, ys in roles.indicators.items() if len(ys) > 2}
+    levels = [f for f, values in fixed.items() if set(values) == {1.0}]
+    slopes = [f for f, values in fixed.items() if len(set(values) - {None}) > 1]
+    stated = {row.lhs for row in rows if row.op == "~1" and (row.line or row.status is Status.FIXED)}
+    for level in levels:
+        waves = set(roles.indicators[level])
+        for slope in slopes:
+            if waves.issuperset(roles.indicators[slope]) and waves.isdisjoint(stated):
+                yield Problem(
+                    f"{level} and {slope} look like a growth model, but their means are not estimated: the "
+                    "indicators' own means absorb the trend. To model growth, fit it with semkit.growth()."
+                )
+                return
+
+
+def _means_held_at_zero(roles: Roles, rows: Sequence[Parameter]) -> Iterator[Problem]:
+    """growth() holds every observed intercept at zero, which suits only the repeated measures."""
+    measuring = {name for names in roles.indicators.values() for name in names}
+    held = [
+        row.lhs
+        for row in rows
+        if row.op == "~1" and row.status is Status.FIXED and not row.line
+        if row.lhs not in measuring and row.lhs not in roles.latent
+    ]
+    if held:
+        yield Problem(
+            f"growth() holds the intercept of {listing(held)} at zero, as lavaan does. Unless that is "
+            f"meant, add {' + '.join(held)} ~ 1."
+        )

@@ -1,0 +1,62 @@
+"""The parameter table: every parameter of a model, stated or default."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from semkit.graph.formulas import Formulas
+from semkit.graph.paths import Roles
+from semkit.syntax.statements import Key, canonical, spelled
+
+
+class Status(Enum):
+    """Where a parameter's value comes from."""
+
+    FREE = "free"
+    FIXED = "fixed"
+    SAMPLE = "sample"  # A moment of fixed covariates
+
+
+class Parameter(NamedTuple):
+    lhs: str
+    op: str
+    rhs: str
+    block: int = 0
+    status: Status = Status.FREE
+    value: float | None = None  # The fixed value, or the user's start for a free parameter
+    label: str = ""
+    equal: str = ""
+    line: int = 0  # 0 for a default parameter
+
+    @property
+    def key(self) -> Key:
+        return canonical(self.lhs, self.op, self.rhs)
+
+    def fixed_at(self, value: float) -> "Parameter":
+        return self._replace(status=Status.FIXED, value=value)
+
+    def __str__(self) -> str:
+        return spelled(self.lhs, self.op, self.rhs)
+
+
+class LinearEquality(NamedTuple):
+    """Σ weights[row] · value[row] = total."""
+
+    weights: dict[int, float]
+    total: float
+    description: str
+
+
+@dataclass(frozen=True, slots=True)
+class ParameterTable:
+    rows: tuple[Parameter, ...]
+    roles: tuple[Roles, ...]  # One for each block
+    leaders: tuple[int, ...]  # For each row, the first of the rows that are held equal to it
+    equalities: tuple[LinearEquality, ...]
+    formulas: Formulas
+    has_means: bool
+
+    def name(self, row: int) -> str:
+        """Name a row in a message."""
+        parameter = self.rows[row]
+        return f"{parameter} (group {parameter.block + 1})" if len(self.roles) > 1 else str(parameter)

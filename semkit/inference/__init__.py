@@ -1,0 +1,1 @@
+"""What follows from a solution: standard errors, tests, fit indices and diagnoses."""

@@ -1,0 +1,85 @@
+"""What is improper or misleading in a solution, by name."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from semkit.algebra.dense import (
+    Array,
+    correlation,
+    diagonal,
+    log_determinant,
+    null_directions,
+    plus_diagonal,
+    where_true,
+)
+from semkit.graph.table import Status
+from semkit.lisrel.structure import State
+from semkit.messages import Problem, listing
+
+
+def solution_problems(state: State) -> Iterator[Problem]:
+    layout, matrices = state.structure.layout, state.matrices
+    totals = np.abs(state.implied.variances())
+    p = len(layout.observed)
+    for cov, names, total in (
+        (matrices.residual_cov, layout.observed, totals[:, :p]),
+        (matrices.disturbance_cov, layout.structural, totals[:, p:]),
+    ):
+        # Variances at zero are proper, so a hair is added before the test.
+        proper = np.isfinite(log_determinant(plus_diagonal(cov, 1e-9 * total + 1e-300)))
+        for block in where_true(~proper):
+            where = f" in group {block + 1}" if len(cov) > 1 else ""
+            yield from _improper(cov[block], total[block], names, where)
+    yield from _reversed_markers(state)
+
+
+def _improper(cov: Array, total: Array, names: Sequence[str], where: str) -> Iterator[Problem]:
+    variances = diagonal(cov)
+    negative = where_true(variances < -1e-9 * total)
+    for i in negative:
+        kind = "variance" if np.isclose(-variances[i], total[i]) else "residual variance"
+        yield Problem(
+            f"The {kind} of {names[i]}{where} is negative ({_rounded(variances[i])}). The solution is "
+            "improper: the model may be misspecified, or the sample too small."
+        )
+    kept = np.setdiff1d(np.arange(len(names)), negative)
+    names, cov = [names[i] for i in kept], cov[np.ix_(kept, kept)]
+    scaled = correlation(plus_diagonal(cov, 1e-9 * total[kept]))
+    beyond = np.argwhere(np.triu(np.abs(scaled) > 1 + 1e-9, 1))
+    for i, j in beyond:
+        size = f"is {scaled[i, j]:.3f}" if abs(scaled[i, j]) < 1e3 else "has no finite value"
+        yield Problem(
+            f"The correlation of {names[i]} and {names[j]}{where} {size}, outside -1 to 1. The solution "
+            "is improper: the two may not be distinct."
+        )
+    weights = np.linalg.norm(null_directions(scaled, -1e-9), axis=1)
+    if weights.any() and not len(beyond):
+        involved = listing(names[i] for i in where_true(weights > 0.3 * weights.max()))
+        yield Problem(
+            f"The covariances among {involved}{where} are not positive definite. The solution is improper: "
+            "one of them may be redundant given the others."
+        )
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.3f}" if abs(value) >= 0.001 else f"{value:.2g}"
+
+
+def _reversed_markers(state: State) -> Iterator[Problem]:
+    table, cells = state.structure.table, state.structure.map.cells
+    loadings: dict[tuple[int, str], list[tuple[int, float]]] = {}
+    for i, (row, value) in enumerate(zip(table.rows, state.values.ravel()[cells].tolist(), strict=True)):
+        if row.op == "=~" and value:
+            loadings.setdefault((row.block, row.lhs), []).append((i, value))
+    for (_, factor), ((first, sign), *others) in loadings.items():
+        against = [
+            table.rows[i].rhs for i, v in others if v * sign < 0 and table.rows[i].status is Status.FREE
+        ]
+        if sign > 0 and 2 * len(against) > len(others) + 1:
+            marker = table.rows[first].rhs
+            yield Problem(
+                f"{factor} follows {marker}, which runs against most of its indicators: a high {factor} "
+                f"means low {listing(against)}. If {marker} is a reversed item, put another one first.",
+                False,
+            )

@@ -1,0 +1,76 @@
+"""One run of the pipeline, from a parameter table and a sample to everything that results are made of."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from semkit.algebra.arrow import Covariance
+from semkit.data.sample import Sample
+from semkit.estimation.normal import Normal
+from semkit.estimation.solve import Solution, solve
+from semkit.graph.table import ParameterTable
+from semkit.inference.admissibility import solution_problems
+from semkit.inference.chisquare import free_moments
+from semkit.inference.covariance import parameter_covariance
+from semkit.inference.delta import Estimates, with_errors
+from semkit.inference.measures import fit_measures
+from semkit.inference.standardize import Standardizer
+from semkit.lisrel.structure import State, compile_model
+from semkit.messages import Problem, counted
+from semkit.options import Options
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """What is costly and not always wanted is worked out on first use."""
+
+    sample: Sample
+    options: Options
+    solution: Solution
+    problems: tuple[Problem, ...]
+
+    @property
+    def table(self) -> ParameterTable:
+        return self.solution.structure.table
+
+    @property
+    def state(self) -> State:
+        return self.solution.point.state
+
+    @cached_property
+    def covariance(self) -> Covariance | None:
+        return parameter_covariance(self.solution, self.options)
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        return with_errors(self.state, self.covariance, self.state.values)
+
+    @cached_property
+    def standardizer(self) -> Standardizer:
+        return Standardizer(self.state, self.sample)
+
+    @cached_property
+    def standardized(self) -> Estimates:
+        return with_errors(
+            self.state, self.covariance, self.standardizer.values(), self.standardizer.jacobian()
+        )
+
+    @cached_property
+    def measures(self) -> dict[str, float]:
+        return fit_measures(self.solution, self.sample, self.options)
+
+
+def analyse(table: ParameterTable, sample: Sample, options: Options, problems: list[Problem]) -> Analysis:
+    """Fit the model. `problems` are those already known."""
+    discrepancy = Normal.of(sample, options)
+    structure = compile_model(table, sample, discrepancy.target)
+    solution = solve(structure, discrepancy, free_moments(table, sample), options.max_iter)
+    found = solution_problems(solution.point.state) if solution.converged else [_not_converged(solution)]
+    ranked = sorted(dict.fromkeys([*found, *sample.problems, *problems]), key=lambda p: not p.serious)
+    return Analysis(sample, options, solution, tuple(ranked))
+
+
+def _not_converged(solution: Solution) -> Problem:
+    return Problem(
+        f"The fit did not converge in {counted(solution.iterations, 'iteration')}, so these values are not "
+        "estimates. Raise max_iter, give start() values, or look for what the data do not support."
+    )

@@ -1,0 +1,56 @@
+"""Values and delta-method standard errors for every row of the table and every definition."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from semkit.algebra.arrow import Covariance
+from semkit.algebra.dense import Array, diagonal
+from semkit.lisrel.structure import State
+
+
+class Estimates(NamedTuple):
+    """The table's rows, then the definitions. `se` is 0 where nothing is estimated."""
+
+    est: Array
+    se: Array
+
+
+def row_values(state: State, values: Array) -> Array:
+    """Return the rows and definitions, given the slots' values (G, K) on any scale."""
+    return _rows_and_definitions(state, values)[0]
+
+
+def with_errors(
+    state: State, covariance: Covariance | None, values: Array, jacobian: Array | None = None
+) -> Estimates:
+    """`values` (G, K) are the slots, or functions of the moving slots with `jacobian` (G, K, k)."""
+    est, by_label = _rows_and_definitions(state, values)
+    structure = state.structure
+    if covariance is None:
+        fixed = np.concatenate([~state.varies.ravel()[structure.map.cells], np.zeros(len(by_label), bool)])
+        return Estimates(est, np.where(fixed & (jacobian is None), 0.0, np.nan))
+    among_slots = state.push_square(covariance.local())
+    variances = np.zeros_like(values)
+    if jacobian is None:
+        variances[:, : structure.layout.moving] = diagonal(among_slots)
+    else:
+        variances = ((jacobian @ among_slots) * jacobian).sum(-1)
+    rows = variances.ravel()[structure.map.cells]
+    if len(by_label):
+        gradients = state.row_gradients(list(structure.table.formulas.rows.values()), jacobian) @ by_label.T
+        rows = np.concatenate([rows, (gradients * (covariance @ gradients)).sum(0)])
+    se = np.sqrt(np.maximum(rows, 0))
+    # What is constant, such as a standardized variance of 1, is left with rounding error only.
+    return Estimates(est, se if jacobian is None else np.where(se < 1e-10 * np.abs(est), 0.0, se))
+
+
+def _rows_and_definitions(state: State, values: Array) -> tuple[Array, Array]:
+    """Return the values, and the definitions' gradients by the labelled rows."""
+    formulas = state.structure.table.formulas
+    rows = values.ravel()[state.structure.map.cells]
+    if not formulas.definitions:
+        return rows, np.empty((0, 0))
+    names = [definition.left for definition in formulas.definitions]
+    defined, by_label = formulas.evaluate(names, rows[list(formulas.rows.values())])
+    return np.concatenate([rows, defined]), by_label

@@ -1,0 +1,1 @@
+"""An analysis as labelled tables and as a summary."""

@@ -1,0 +1,73 @@
+"""The part of the summary that lists the parameters, grouped as lavaan groups them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from semkit.graph.table import Parameter, Status
+from semkit.inference.analysis import Analysis
+from semkit.results import tables
+from semkit.results.document import Section
+from semkit.results.formats import number, probability, rounded
+from semkit.results.matrices import r_squared
+
+_HEADER = ("Estimate", "Std.Err", "z-value", "P(>|z|)", "Std.all")
+_TITLES = {
+    "=~": "Latent variables",
+    "~": "Regressions",
+    "~~": "Covariances",
+    "~1": "Intercepts",
+    "var": "Variances",
+}
+
+
+def parameter_sections(analysis: Analysis) -> Iterator[Section]:
+    table = analysis.table
+    results = list(tables.estimates(analysis, 0.95).itertuples())
+    suffix = "" if analysis.solution.converged else f" ({tables.NOT_CONVERGED})"
+    blocks: list[dict[str, list[tuple[Parameter, Any]]]] = [
+        {kind: [] for kind in _TITLES} for _ in table.roles
+    ]
+    for row, result in zip(table.rows, results, strict=False):
+        if _is_shown(row):
+            blocks[row.block]["var" if row.op == "~~" and row.lhs == row.rhs else row.op].append(
+                (row, result)
+            )
+    for block, kinds in enumerate(blocks):
+        explained = r_squared(analysis, block)
+        for kind, rows in kinds.items():
+            if rows:
+                yield Section(_TITLES[kind] + suffix, list(_lines(kind, rows, set(explained.index))), _HEADER)
+        if len(explained):
+            yield Section("R-square" + suffix, [(str(name), rounded(r)) for name, r in explained.items()])
+    if defined := results[len(table.rows) :]:
+        yield Section("Defined parameters" + suffix, [(str(r.lhs), *_cells(r)) for r in defined], _HEADER)
+    if table.formulas.constraints:
+        yield Section("Constraints", [(str(constraint),) for constraint in table.formulas.constraints])
+
+
+def _is_shown(row: Parameter) -> bool:
+    """Leave out the moments of fixed covariates, and the means that are zero by default."""
+    unstated_zero = row.op == "~1" and row.status is Status.FIXED and not row.line
+    return row.status is not Status.SAMPLE and not unstated_zero
+
+
+def _lines(kind: str, rows: list[tuple[Parameter, Any]], dependent: set[str]) -> Iterator[tuple[str, ...]]:
+    def shown(name: str) -> str:  # A dot marks a residual or an intercept, as in lavaan.
+        return ("." if kind not in ("=~", "~") and name in dependent else " ") + name
+
+    by_lhs: dict[str, list[tuple[Parameter, Any]]] = {}
+    for row, result in rows:
+        by_lhs.setdefault(row.lhs, []).append((row, result))
+    for lhs, members in by_lhs.items():
+        if kind not in ("var", "~1"):
+            yield (f"{shown(lhs).lstrip()} {kind}",)
+        for row, result in members:
+            label = f" ({result.label})" if result.label else ""
+            yield (f" {shown(row.rhs or row.lhs)}{label}", *_cells(result))
+
+
+def _cells(result: Any) -> tuple[str, ...]:
+    tested = (
+        (number(result.se), rounded(result.z), probability(result.pvalue)) if result.se > 0 else ("",) * 3
+    )
+    return (number(result.est), *tested, rounded(result.std_all))

@@ -1,0 +1,61 @@
+"""Tables with a row per parameter."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from semkit.errors import OptionError
+from semkit.graph.equalities import automatic_names
+from semkit.graph.formulas import defined_name
+from semkit.inference.analysis import Analysis
+from semkit.inference.delta import Estimates, row_values
+
+NOT_CONVERGED = "NOT CONVERGED"
+_Table = TypeVar("_Table", pd.DataFrame, "pd.Series[float]")
+
+
+def marked(table: _Table, analysis: Analysis) -> _Table:
+    """Put a warning in the corner of any table from a fit that did not converge."""
+    return table if analysis.solution.converged else table.rename_axis(index=NOT_CONVERGED)
+
+
+def estimates(analysis: Analysis, level: float) -> pd.DataFrame:
+    state, standardizer = analysis.state, analysis.standardizer
+    std_lv, std_all = row_values(state, standardizer.latent_only()), row_values(state, standardizer.values())
+    return _parameter_frame(analysis, analysis.estimates, level, {"std_lv": std_lv, "std_all": std_all})
+
+
+def standardized(analysis: Analysis, level: float) -> pd.DataFrame:
+    return _parameter_frame(analysis, analysis.standardized, level, {})
+
+
+def _parameter_frame(
+    analysis: Analysis, values: Estimates, level: float, extra: dict[str, Any]
+) -> pd.DataFrame:
+    if not isinstance(level, float) or not 0 < level < 1:
+        raise OptionError(f"level must be a confidence level between 0 and 1, such as 0.95, not {level!r}.")
+    table = analysis.table
+    names = [(row.lhs, row.op, row.rhs, row.label or row.equal) for row in table.rows]
+    names += [(defined_name(d), ":=", d.rhs, defined_name(d)) for d in table.formulas.definitions]
+    columns: dict[str, Any] = dict(zip(("lhs", "op", "rhs", "label"), zip(*names, strict=True), strict=True))
+    est, se = values
+    z = est / np.where(se > 0, se, np.nan)
+    margin = special.ndtri((1 + level) / 2) * se
+    columns |= {"est": est, "se": se, "z": z, "pvalue": 2 * special.ndtr(-np.abs(z))}
+    columns |= {"ci_lower": est - margin, "ci_upper": est + margin, **extra}
+    if not analysis.solution.converged:
+        columns["status"] = NOT_CONVERGED
+    return marked(pd.DataFrame(columns), analysis)
+
+
+def parameter_covariance(analysis: Analysis) -> pd.DataFrame:
+    """A row for each estimated parameter of the table, named by its label or as lavaan names it."""
+    state, table = analysis.state, analysis.table
+    rows = np.flatnonzero(state.structure.map.varies.ravel()[state.structure.map.cells]).tolist()
+    rows = [row for row in rows if table.leaders[row] == row]
+    names = [table.rows[row].label or automatic_names(table.rows[row])[0] for row in rows]
+    gradients = state.row_gradients(rows)
+    matrix = np.nan if analysis.covariance is None else gradients.T @ (analysis.covariance @ gradients)
+    return marked(pd.DataFrame(matrix, index=names, columns=names), analysis)
