@@ -46,7 +46,7 @@ class Options:
     std_lv: bool = False
     orthogonal: bool = False
     effect_coding: frozenset[str] = frozenset()
-    max_iter: int = 300
+    max_iter: int = 200
 
 
 SUMMARY_DATA = ("sample_cov", "sample_mean", "sample_nobs")

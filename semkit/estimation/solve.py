@@ -1,22 +1,18 @@
 """From a compiled model to its solution: start, minimise, and start elsewhere if that fails."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
-from semkit.algebra.arrow import Arrow, Covariance
-from semkit.algebra.dense import Array, null_directions, outer
-from semkit.errors import ModelError
+from semkit.algebra.arrow import Covariance
 from semkit.estimation.identification import refuse_singular, regular_inverse, require_identified
-from semkit.estimation.newton import Minimum, minimize
+from semkit.estimation.newton import minimize
 from semkit.estimation.objective import Discrepancy, MomentObjective, MomentPoint
+from semkit.estimation.restarts import cluster_points, first_point, rescue_points
 from semkit.estimation.signs import oriented
-from semkit.estimation.start import Start, free_parameters
+from semkit.estimation.start import Start
 from semkit.lisrel.structure import Structure
-from semkit.messages import listing
 
-RANDOM_RESTARTS = 6
+SHORT_RUN = 50  # With a lower max_iter the user wants a few steps, not a search.
+POOR_RMSEA = 0.05
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -26,6 +22,7 @@ class Solution:
     point: MomentPoint
     iterations: int
     inverse_information: Covariance | None  # None if the optimiser did not converge
+    stationary: bool = False  # It stopped at a point that is no isolated minimum.
 
     @property
     def converged(self) -> bool:
@@ -40,105 +37,39 @@ class Solution:
 def solve(structure: Structure, discrepancy: Discrepancy, moments: int, max_iter: int) -> Solution:
     """Return the solution, or the best iterate if there is none. `moments` is what the data offer."""
     objective = MomentObjective(structure, discrepancy)
-    start = _first_start(objective)
+    start = Start(structure, discrepancy.target)
+    first = first_point(objective, start.values)
     if structure.map.size > moments:
-        require_identified(objective, start, moments)
-    attempts: list[Minimum[MomentPoint]] = []
-    for point in _starts(objective, start, attempts):
-        found = minimize(objective, point, max_iter)
-        attempts.append(found)
-        if found.converged and found.definite:
-            point = oriented(objective, found.point)
-            if (inverse := regular_inverse(point.information)) is not None:
-                return Solution(structure, discrepancy, point, found.iterations, inverse)
-        if len(attempts) == 1:
-            require_identified(objective, start, moments)
-            if found.iterations == max_iter < 50:  # The user asked for a short run, not for a search.
-                break
-    best = min(attempts, key=lambda attempt: float(attempt.point.value))
-    if best.converged and regular_inverse(best.point.information) is None:
+        require_identified(objective, first, moments)
+    best = _descend(objective, first, max_iter)
+    if not best.converged:
+        require_identified(objective, first, moments)
+        if best.iterations < max_iter or max_iter >= SHORT_RUN:
+            for point in rescue_points(objective, first, best.point):
+                best = _better(best, _descend(objective, point, max_iter))
+                if best.converged:
+                    break
+    # A factor forced on two clusters of items has a local optimum near each of them.
+    poor_fit = 2 * best.point.value > (moments - structure.map.size) * (POOR_RMSEA**2 + 1 / best.size)
+    if start.ambiguous and best.converged and poor_fit:
+        for point in cluster_points(objective):
+            best = _better(best, _descend(objective, point, max_iter))
+    if best.stationary and regular_inverse(best.point.information) is None:
         refuse_singular(structure, best.point)
-    return Solution(structure, discrepancy, best.point, best.iterations, None)
+    return best
 
 
-def _first_start(objective: MomentObjective) -> MomentPoint:
-    structure = objective.structure
-    values = Start(structure, objective.discrepancy.target).values
-    for user_starts in (True, False):
-        if point := _admissible(objective, values, user_starts):
-            return point
-    cov = structure.at(free_parameters(structure, values)).moments.cov
-    if not np.isfinite(cov).all():
-        raise ModelError(
-            "The fixed paths form a loop whose effects are infinite. Free or change one of them."
-        )
-    weights = sum(np.linalg.norm(null_directions(block, 1e-10), axis=1) for block in cov)
-    involved = listing(structure.layout.observed[i] for i in np.flatnonzero(np.asarray(weights) > 0.1))
-    raise ModelError(
-        f"The model implies a covariance matrix that is not positive definite for {involved}. "
-        "Check the variances and covariances that it fixes."
-    )
+def _descend(objective: MomentObjective, start: MomentPoint, max_iter: int) -> Solution:
+    found = minimize(objective, start, max_iter)
+    point, inverse = found.point, None
+    if found.converged and found.definite:
+        point = oriented(objective, point)
+        inverse = regular_inverse(point.information)
+    stationary = bool(found.converged) and inverse is None
+    return Solution(objective.structure, objective.discrepancy, point, found.iterations, inverse, stationary)
 
 
-def _admissible(objective: MomentObjective, values: Array, user_starts: bool = False) -> MomentPoint | None:
-    """Shrink covariances and raise variances until the implied covariance matrix is positive definite."""
-    structure, layout = objective.structure, objective.structure.layout
-    growth = np.where(layout.ops == "~~", np.where(layout.target == layout.source, 1.5, 0.5), 1.0)
-    for attempt in range(12):
-        point = objective(free_parameters(structure, values, user_starts))
-        if np.isfinite(point.value):
-            return _with_fitted_means(objective, point)
-        values = np.where(values < 0, np.minimum(growth, 1 / growth), growth) ** (attempt + 1) * values
-    return None
-
-
-def _with_fitted_means(objective: MomentObjective, point: MomentPoint) -> MomentPoint:
-    """The means are linear in the intercepts, so one scoring step in those alone fits them."""
-    structure = objective.structure
-    if not structure.table.has_means or np.allclose(
-        point.state.moments.mean, objective.discrepancy.target.mean, rtol=1e-12, atol=0
-    ):
-        return point
-    rows = structure.table.rows
-    is_mean = np.array([i >= 0 and rows[i].op == "~1" for i in structure.map.owners.tolist()], dtype=float)
-    information = point.information
-    restricted = Arrow(
-        information.terms * outer(information.local(is_mean[:, None])[..., 0]), information.shared
-    )
-    moved = objective(point.theta - restricted.solve(point.gradient * is_mean, np.array(1e-11)))
-    return moved if moved.value < point.value else point
-
-
-def _starts(
-    objective: MomentObjective, first: MomentPoint, attempts: list[Minimum[MomentPoint]]
-) -> Iterator[MomentPoint]:
-    """Yield the first start and then others, which learn from the `attempts` made so far."""
-    yield first
-    structure, target = objective.structure, objective.discrepancy.target
-    candidates = []
-    for factors in _suspect_factors(attempts[0].point):
-        candidates.append(Start(structure, target, reversed_markers=factors).values)
-        candidates.append(Start(structure, target, negative=factors).values)
-        candidates.append(Start(structure, target, factors, factors).values)
-    random = np.random.default_rng(0)
-    values, ops = first.state.values, structure.layout.ops
-    for _ in range(RANDOM_RESTARTS):
-        signs = np.where((ops == "=~") | (ops == "~"), random.choice([1, 1, 1, -1], len(ops)), 1)
-        candidates.append(values * signs * random.uniform(0.3, 1.5, len(ops)))
-    yield from filter(None, (_admissible(objective, candidate) for candidate in candidates))
-
-
-def _suspect_factors(point: MomentPoint) -> list[list[str]]:
-    """Return sets of factors to restart: those whose loadings have drifted furthest apart."""
-    state = point.state
-    layout = state.structure.layout
-    with np.errstate(all="ignore"):
-        sd = np.sqrt(np.abs(state.implied.variances()))
-        standard = np.abs(state.values * sd[:, layout.source] / sd[:, layout.target])
-    weakest: dict[str, float] = {}
-    for (factor, op, _), slot in layout.slots.items():
-        if op == "=~" and state.values[:, slot].all():
-            weakest[factor] = min(weakest.get(factor, 1.0), float(standard[:, slot].min()))
-    ranked = sorted(weakest, key=weakest.__getitem__)
-    collapsed = [factor for factor in ranked if weakest[factor] < 0.05]
-    return ([collapsed] if len(collapsed) > 1 else []) + [[factor] for factor in ranked[:3]]
+def _better(first: Solution, second: Solution) -> Solution:
+    if first.converged != second.converged:
+        return first if first.converged else second
+    return second if second.point.value < first.point.value - 1e-9 else first

@@ -28,7 +28,10 @@ class Start:
         target: Moments,
         reversed_markers: Collection[str] = (),
         negative: Collection[str] = (),
+        lean: int = 0,
     ) -> None:
+        self.ambiguous = False  # Whether some factor's items form two clusters, for `lean` to choose from
+        self._lean = lean
         self._structure = structure
         self._layout = layout = structure.layout
         self._known = np.where(structure.map.varies, np.nan, structure.map.offset)  # NaN where free
@@ -64,7 +67,9 @@ class Start:
         sd = np.sqrt(np.abs(diagonal(among)))
         known = self._known[:, slots]
         left = (among - self._explained[square]) / outer(sd)
-        standard = _one_factor(np.where(outer(1.0 * (known != 0)) > 0, -left if negative else left, 0.0))
+        left = np.where(outer(1.0 * (known != 0)) > 0, -left if negative else left, 0.0)
+        standard, rivalled = _one_factor(left, self._lean)
+        self.ambiguous |= rivalled
         if reverse:
             standard = np.where(np.isnan(known), standard, -standard)
         scale = self._factor_sd(factor, standard, known / sd, sd)
@@ -90,11 +95,11 @@ class Start:
         by_marker = np.copysign(np.maximum(np.abs(along), 0.05), along) / np.where(marked, size, 1.0)
         if (variance > 0).any():
             stated = np.sqrt(np.where(variance > 0, variance, np.nanmax(variance)))
-            return np.asarray(np.where(marked, by_marker, np.copysign(stated, standard[:, 0])))
-        average = (standard * sd).mean(-1)  # Under effect coding the loadings average 1.
-        return np.where(
-            marked, by_marker, np.copysign(np.maximum(np.abs(average), 0.01 * sd.min(-1)), average)
-        )
+            otherwise = np.copysign(stated, standard[:, 0])
+        else:  # Under effect coding the loadings average 1.
+            average = (standard * sd).mean(-1)
+            otherwise = np.copysign(np.maximum(np.abs(average), 0.01 * sd.min(-1)), average)
+        return np.where(marked, by_marker, otherwise)
 
     def _is_time_basis(self, known: Array, items: Index) -> bool:
         """Whether a factor is a growth curve's free shape: two fixed times, on items that have a level."""
@@ -140,17 +145,25 @@ def _merged(blocks: list[dict[str, tuple[str, ...]]]) -> dict[str, tuple[str, ..
     return merged
 
 
-def _one_factor(correlations: Array) -> Array:
-    """Return standardized loadings (G, j) by principal axes; communalities are the largest correlations."""
+def _one_factor(correlations: Array, lean: int) -> tuple[Array, bool]:
+    """Return standardized loadings (G, j) by principal axes, and whether a second axis rivals the first.
+
+    If one does, the items form two clusters: a `lean` of 1 or -1 picks the tighter or the looser one.
+    """
     size = correlations.shape[-1]
     if size == 1:
-        return np.full(correlations.shape[:-1], 0.9)
+        return np.full(correlations.shape[:-1], 0.9), False
     identity = np.eye(size)
     off_diagonal = correlations * (1 - identity)
-    eigenvalues, vectors = np.linalg.eigh(
-        off_diagonal + identity * np.abs(off_diagonal).max(-1, keepdims=True)
-    )
-    return np.asarray(vectors[..., -1] * np.sqrt(np.maximum(eigenvalues[..., -1:], 0.02))).clip(-0.95, 0.95)
+    communalities = np.abs(off_diagonal).max(-1)
+    eigenvalues, vectors = np.linalg.eigh(off_diagonal + identity * communalities[..., None])
+    axes = vectors[..., -2:] * np.sqrt(np.maximum(eigenvalues[..., None, -2:], 0.02))
+    loadings, second = axes[..., 1], axes[..., 0]
+    rivalled = size > 3 and bool((eigenvalues[..., -2] > 0.15 * eigenvalues[..., -1]).any())
+    if rivalled and lean:
+        tightest = np.take_along_axis(loadings * second, communalities.argmax(-1, keepdims=True), -1)
+        loadings = 0.6 * loadings + 0.8 * lean * np.sign(tightest) * second
+    return loadings.clip(-0.95, 0.95), rivalled
 
 
 def _interpolated(known: Array) -> Array:
