@@ -30,7 +30,11 @@ def _headers(previous: Block, block: Block) -> list[str]:
     kept = 0
     while kept < len(block) - 1 and previous[: kept + 1] == block[: kept + 1]:
         kept += 1
-    return [f"{kind}: {label if label.isalnum() else _string(label)}" for kind, label in block[kept:]]
+    return [f"{kind}: {_block_label(label)}" for kind, label in block[kept:]]
+
+
+def _block_label(label: str) -> str:
+    return label if label.isascii() and label.isalnum() else _string(label)
 
 
 def _left(statement: Statement) -> str:
