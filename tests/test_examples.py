@@ -1,0 +1,31 @@
+"""Every example runs, from any folder, and prints what lavaan gives for the same model."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = {path.stem: path for path in sorted((Path(__file__).parents[1] / "examples").glob("*.py"))}
+FIGURES = {
+    "holzinger_cfa": [r"Chi-square +85\.306", r"Degrees of freedom +24\n", r"x7 +-0\.14 "],
+    "political_democracy": [r"Chi-square +40\.179", r"Degrees of freedom +38\n", r"indirect +1\.273 +0\.358"],
+    "congeneric_tests": [
+        r"congeneric +0\.000 +0 +NaN +0\.886 +0\.011",
+        r"tau-equivalent +11\.254 +2 +0\.004 +0\.879 +0\.012",
+        r"parallel +17\.389 +4 +0\.002 +0\.883 +0\.012",
+    ],
+}
+
+
+@pytest.mark.parametrize("name", sorted(EXAMPLES.keys() | FIGURES.keys()))
+def test_example_runs_and_prints_its_figures(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", [str(EXAMPLES[name])])
+
+    runpy.run_path(str(EXAMPLES[name]), run_name="__main__")
+
+    output = capsys.readouterr().out
+    assert output.strip()
+    for figure in FIGURES.get(name, ()):
+        assert re.search(figure, output), figure
