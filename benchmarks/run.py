@@ -53,7 +53,7 @@ def installed_peers(args: argparse.Namespace) -> dict[str, list]:
 
 def write_job(workload: Workload, folder: Path, args: argparse.Namespace) -> Path:
     data = workload.data(np.random.default_rng(args.seed))
-    job = {name: getattr(workload, name) for name in ("kind", "model", "options", "lavaan")}
+    job = {name: getattr(workload, name) for name in ("kind", "model", "options", "lavaan", "semopy")}
     job |= {"csv": str(folder / "data.csv"), "pickle": str(folder / "data.pickle")}
     data.to_pickle(job["pickle"])
     if workload.peers:
@@ -125,7 +125,7 @@ def startup_row(args: argparse.Namespace) -> list[str]:
     """Time whole processes, in turns so that a change in the machine's load reaches both."""
     times: tuple[list[float], list[float]] = ([], [])
     with as_file(files("semkit.datasets") / "holzinger1939.csv") as data:
-        commands = (["-m", "semkit", "fit", HOLZINGER, data], ["-c", IMPORTS])
+        commands = (["-P", "-m", "semkit", "fit", HOLZINGER, data], ["-c", IMPORTS])
         while len(times[0]) < 2 or (len(times[0]) <= args.repeats and sum(times[0]) < args.budget):
             for command, record in zip(commands, times, strict=True):
                 start = time.perf_counter()

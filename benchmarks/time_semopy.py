@@ -14,7 +14,7 @@ def measure(job: dict) -> dict:
 
     def work() -> tuple:
         model = semopy.Model(job["model"])
-        model.fit(data)
+        model.fit(data, **job["semopy"])
         return model, model.inspect(), semopy.calc_stats(model)
 
     (model, table, stats), answer = timed(work, job["repeats"], job["budget"])

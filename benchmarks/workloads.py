@@ -42,6 +42,7 @@ class Workload:
     data: Callable[[np.random.Generator], pd.DataFrame]
     options: dict[str, Any] = field(default_factory=dict)  # lavaan gets them too, with dots for underscores.
     lavaan: dict[str, Any] = field(default_factory=dict)  # What lavaan needs besides, to do the same job.
+    semopy: dict[str, Any] = field(default_factory=dict)  # Arguments of its fit().
     kind: str = "cfa"
     peers: tuple[str, ...] = ("lavaan",)  # The first is the reference; a scale workload has none.
     target: float | None = None  # How many times faster than the reference semkit is to be.
@@ -91,7 +92,8 @@ WORKLOADS = {
     "ml_sem": Workload(
         DEMOCRACY, lambda _: datasets.load("political_democracy"), kind="sem", peers=BOTH, target=6
     ),
-    "ml_large": factors(5000, 100, 10, peers=BOTH, target=25),
+    # At its default of 1e-6, semopy stops too far from this optimum for the answers to agree.
+    "ml_large": factors(5000, 100, 10, semopy={"options": {"ftol": 1e-7}}, peers=BOTH, target=25),
     "growth": Workload(GROWTH, lambda _: datasets.load("growth"), kind="growth", target=6),
     "mlr": robust(5000, 48, 6, target=25),
     "fiml": Workload(

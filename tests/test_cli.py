@@ -93,7 +93,7 @@ def test_version(capsys):
 
 
 def process(arguments, **environment):
-    command = [sys.executable, "-m", "semkit", *arguments]
+    command = [sys.executable, "-P", "-m", "semkit", *arguments]  # -P: the installed package, not the folder.
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=False)
 
 
