@@ -5,6 +5,7 @@ import json
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,29 @@ from semkit.version import VERSION
 
 _KINDS = {"sem": sem, "cfa": cfa, "growth": growth}
 _FLAG: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
+_LIST: dict[str, Any] = {"nargs": "+", "metavar": "NAME"}
 
 # Each option of the fitting functions: how argparse reads it, and its help.
 _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
-    "estimator": ({}, "ML (the default)"),
-    "missing": ({}, "listwise: use only the complete rows"),
+    "estimator": ({}, "ML (the default), MLR, MLM, MLMV, MLF, GLS, WLS, ULS, DWLS, WLSM, WLSMV or ULSMV"),
+    "missing": ({}, "fiml or pairwise (the defaults, which drop no row), or listwise"),
+    "aux": (_LIST, "auxiliary columns for full-information ML"),
+    "ordered": ({"nargs": "*", "metavar": "NAME"}, "the ordinal columns; with no name, all dependent ones"),
+    "parameterization": ({}, "delta (the default) or theta, for ordinal columns"),
+    "group": ({}, "the column that holds the groups"),
+    "group_label": (_LIST, "the groups to use, the reference group first"),
+    "group_equal": (_LIST, "what to hold equal across groups, such as loadings intercepts"),
+    "group_partial": (_LIST, "exceptions to that, such as 'x3 ~ 1'"),
+    "cluster": ({}, "the column that holds the clusters, for robust errors"),
+    "sampling_weights": ({}, "the column of sampling weights"),
+    "frequency": ({}, "the column that counts identical rows"),
+    "bounds": ({}, "pos.var, pos.ov.var, pos.lv.var, standard or wide"),
     "likelihood": ({}, "normal (the default) or wishart"),
-    "information": ({}, "expected or observed"),
-    "se": ({}, "standard or none"),
+    "information": ({}, "expected, observed or first.order"),
+    "se": ({}, "standard, robust, robust.sem, robust.huber.white or none"),
     "meanstructure": (_FLAG, "model the means"),
     "fixed_x": (_FLAG, "hold the moments of covariates at their sample values (the default)"),
+    "conditional_x": (_FLAG, "fit the model conditional on the covariates"),
     "std_lv": (_FLAG, "scale factors by their variance, not by their first indicator"),
     "orthogonal": (_FLAG, "hold the covariances of factors at zero"),
     "effect_coding": (_FLAG, "scale factors so that their loadings average 1"),
@@ -56,6 +70,8 @@ def _as_json(fit: Fit) -> str:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Return the exit code: 0 for a fit, 1 for an error in the model, the data or an option."""
     args = _parser().parse_args(arguments)
+    if args.ordered == []:
+        args.ordered = True
     try:
         with warnings.catch_warnings(action="ignore", category=SemkitWarning):  # The output holds them.
             fit = _KINDS[args.kind](args.model, args.data, **{name: getattr(args, name) for name in _OPTIONS})
@@ -63,5 +79,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"semkit: {error}", file=sys.stderr)
         return 1
     text, encoding = _as_json(fit) if args.json else fit.summary(), sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    with suppress(BrokenPipeError):  # The reader, such as `head`, has seen enough.
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     return 0

@@ -1,24 +1,19 @@
 """The result of fitting a model."""
 
+from collections.abc import Hashable
+
 import pandas as pd
 
+from semkit.data.design import label_text
 from semkit.errors import ConvergenceError, OptionError
-from semkit.inference import residuals
 from semkit.inference.analysis import Analysis
-from semkit.messages import listing
+from semkit.messages import counted, listing
 from semkit.model import Model
 from semkit.options import Options
 from semkit.results import matrices, tables
 from semkit.results.document import Summary
 from semkit.results.matrices import LabelledMoments
 from semkit.results.summary import summary
-
-_RESIDUALS = {
-    "raw": residuals.raw,
-    "cor": residuals.bollen,
-    "cor.bollen": residuals.bollen,
-    "cor.bentler": residuals.bentler,
-}
 
 
 class Fit:
@@ -42,6 +37,11 @@ class Fit:
     def nobs(self) -> int:
         """The number of rows used."""
         return round(self._analysis.sample.total)
+
+    @property
+    def groups(self) -> tuple[Hashable, ...]:
+        """The groups' labels, the reference group first; empty without groups."""
+        return self._analysis.sample.groups
 
     @property
     def problems(self) -> list[str]:
@@ -71,28 +71,36 @@ class Fit:
         """The sampling covariance of the estimates. Parameters held equal appear once."""
         return tables.parameter_covariance(self._analysis)
 
-    def matrices(self) -> dict[str, pd.DataFrame]:
-        """Lambda, B, Gamma, Psi, Phi and Theta; with a mean structure also nu, alpha and kappa."""
-        return matrices.lisrel_matrices(self._analysis, 0)
+    def matrices(self, *, group: Hashable | None = None) -> dict[str, pd.DataFrame]:
+        """Lambda, B, Gamma, Psi, Phi and Theta; nu, alpha, kappa and tau where they are modelled."""
+        return matrices.lisrel_matrices(self._analysis, self._block(group))
 
-    def implied(self) -> LabelledMoments:
+    def implied(self, *, group: Hashable | None = None) -> LabelledMoments:
         """The covariances and means that the model implies."""
-        return matrices.labelled_moments(self._analysis, self._analysis.state.moments, 0)
+        return matrices.implied_moments(self._analysis, self._block(group))
 
-    def residuals(self, type: str = "raw") -> LabelledMoments:
-        """Sample less implied moments: 'raw', as correlations ('cor') or in sample units ('cor.bentler')."""
-        if str(type).lower() not in _RESIDUALS:
-            raise OptionError(
-                f"type={type!r} is not available. The choices are {listing(map(repr, _RESIDUALS))}."
-            )
-        analysis = self._analysis
-        moments = _RESIDUALS[type.lower()](analysis.solution.discrepancy.target, analysis.state.moments)
-        return matrices.labelled_moments(analysis, moments, 0)
+    def residuals(self, type: str = "raw", *, group: Hashable | None = None) -> LabelledMoments:
+        """Sample less implied moments: 'raw', as correlations ('cor'), or in sample units ('cor.bentler')."""
+        return matrices.residual_moments(self._analysis, type, self._block(group))
 
-    def r_squared(self) -> "pd.Series[float]":
+    def r_squared(self, *, group: Hashable | None = None) -> "pd.Series[float]":
         """The explained share of the variance of each indicator and dependent variable."""
-        return matrices.r_squared(self._analysis, 0)
+        return matrices.r_squared(self._analysis, self._block(group))
+
+    def coverage(self, *, group: Hashable | None = None) -> pd.DataFrame:
+        """The share of rows that have both of each two variables."""
+        return matrices.coverage(self._analysis, self._block(group))
+
+    def _block(self, group: Hashable | None) -> int:
+        labels = [label_text(label) for label in self.groups]
+        if group is None and len(labels) < 2:
+            return 0
+        if group is not None and label_text(group) in labels:
+            return labels.index(label_text(group))
+        if not labels:
+            raise OptionError(f"group={group!r} was given, but the fit has no groups. Remove it.")
+        raise OptionError(f"Say which group is meant: pass group={listing(map(repr, self.groups), 'or')}.")
 
     def __repr__(self) -> str:
-        status = f"{len(self.problems)} problems" if self.converged else tables.NOT_CONVERGED
+        status = counted(len(self.problems), "problem") if self.converged else tables.NOT_CONVERGED
         return f"<semkit.Fit: {self.options.estimator}, {self.nobs} rows, {status}; see .summary()>"

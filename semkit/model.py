@@ -33,6 +33,8 @@ class Model:
             text = read_model_text(text)
         if not isinstance(text, str):
             raise ModelError(f"A model is text or the Path of a file, not {type(text).__name__}.")
+        if text.endswith((".txt", ".lav", ".inp")) and "~" not in text:
+            raise ModelError(f"{text!r} is read as model text. For a file, pass pathlib.Path({text!r}).")
         self.syntax: Syntax = parse(text)
         if not self.syntax.statements:
             raise ModelError("The model states no parameter. Add a line such as f =~ x1 + x2 + x3.")
@@ -54,7 +56,7 @@ class Model:
         ]
         blocks = dict.fromkeys(kind for statement in self.syntax.statements for kind, _ in statement.block)
         frame = pd.DataFrame(rows, columns=[*_COLUMNS, "efa", *blocks, "line"])
-        return frame.assign(label=frame["label"].fillna(""))
+        return frame.assign(label=[row.get("label", "") for row in rows])
 
     def __str__(self) -> str:
         return unparse(self.syntax)

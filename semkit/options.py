@@ -1,9 +1,9 @@
 """The options of the fitting functions: their names and types, and their checked, frozen form."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, TypedDict
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -11,44 +11,85 @@ import pandas as pd
 from semkit.errors import OptionError
 from semkit.messages import listing, suggestion
 
+Means: TypeAlias = "pd.Series[float] | Mapping[str, float]"
+
 
 class FitOptions(TypedDict, total=False):
     """The keyword arguments of cfa(), sem() and growth(). None means the default."""
 
-    sample_cov: pd.DataFrame | None
-    sample_mean: "pd.Series[float] | Mapping[str, float] | None"
-    sample_nobs: int | None
+    sample_cov: pd.DataFrame | Sequence[pd.DataFrame] | Mapping[Any, pd.DataFrame] | None
+    sample_mean: "Means | Sequence[Means] | Mapping[Any, Means] | None"
+    sample_nobs: int | Sequence[int] | Mapping[Any, int] | None
     estimator: str | None
     missing: str | None
+    aux: str | Sequence[str] | None
+    ordered: bool | str | Sequence[str] | None
+    parameterization: str | None
+    group: str | None
+    group_label: Sequence[Hashable] | None
+    group_equal: str | Sequence[str] | None
+    group_partial: str | Sequence[str] | None
+    cluster: str | None
+    sampling_weights: str | None
+    frequency: str | None
     likelihood: str | None
     information: str | None
     se: str | None
     meanstructure: bool | None
     fixed_x: bool | None
+    conditional_x: bool | None
     std_lv: bool | None
     orthogonal: bool | None
     effect_coding: bool | str | Sequence[str] | None
+    bounds: bool | str | None
     max_iter: int | None
 
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    """Checked options. Those that are None depend on the model or the data, and are filled in later."""
+    """Checked options. Those that are None depend on the model or the data; see estimators.py."""
 
     kind: str = "sem"  # cfa, sem or growth
-    estimator: str = "ML"
+    estimator: str | None = None
     missing: str | None = None
-    likelihood: str = "normal"
-    information: str = "expected"
-    se: str = "standard"
+    aux: tuple[str, ...] = ()
+    ordered: bool | tuple[str, ...] | None = None
+    parameterization: str | None = None
+    group: str | None = None
+    group_label: tuple[Hashable, ...] = ()
+    group_equal: frozenset[str] = frozenset()
+    group_partial: tuple[str, ...] = ()
+    cluster: str | None = None
+    sampling_weights: str | None = None
+    frequency: str | None = None
+    likelihood: str | None = None
+    information: str | None = None
+    se: str | None = None
     meanstructure: bool | None = None
-    fixed_x: bool = True
+    fixed_x: bool | None = None
+    conditional_x: bool | None = None
     std_lv: bool = False
     orthogonal: bool = False
     effect_coding: frozenset[str] = frozenset()
+    bounds: str = "none"
     max_iter: int = 200
+    # What the estimator stands for, besides `se` and `information`:
+    discrepancy: str = "normal"
+    test: str = "standard"
 
 
+GROUP_EQUAL = (
+    "loadings",
+    "composite.weights",
+    "intercepts",
+    "means",
+    "thresholds",
+    "regressions",
+    "residuals",
+    "residual.covariances",
+    "lv.variances",
+    "lv.covariances",
+)
 SUMMARY_DATA = ("sample_cov", "sample_mean", "sample_nobs")
 _Reader = Callable[[str, Any], Any]
 
@@ -96,17 +137,62 @@ def _as_list(value: Any) -> list[Any]:
     return list(value) if pd.api.types.is_list_like(value) else [value]
 
 
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise OptionError(f"{name} takes names as text, not {type(value).__name__}. Pass a name in quotes.")
+    return value
+
+
+def _texts(name: str, value: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_text(name, item) for item in _as_list(value)))
+
+
+def _labels(name: str, value: Any) -> tuple[Hashable, ...]:
+    labels = tuple(_as_list(value))
+    if len(set(map(str, labels))) < len(labels):
+        raise OptionError(f"{name} names a group twice. List each once.")
+    return labels
+
+
+def _ordered(name: str, value: Any) -> bool | tuple[str, ...]:
+    return bool(value) if isinstance(value, bool | np.bool_) else _texts(name, value)
+
+
+def _bounds(name: str, value: Any) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "wide" if value else "none"
+    return str(_one_of("none", "standard", "wide", "pos.var", "pos.ov.var", "pos.lv.var")(name, value))
+
+
+def _group_equal(name: str, value: Any) -> frozenset[str]:
+    return frozenset(_one_of(*GROUP_EQUAL, "all")(name, item) for item in _as_list(value))
+
+
 _READERS: dict[str, _Reader] = {
-    "estimator": _one_of("ML"),
-    "missing": _one_of("listwise"),
+    "estimator": _one_of(
+        *["ML", "MLR", "MLM", "MLMV", "MLF", "GLS", "WLS", "ULS", "DWLS", "WLSM", "WLSMV", "ULSM", "ULSMV"]
+    ),
+    "missing": _one_of("fiml", "pairwise", "listwise", ml="fiml", ml_x="fiml", fiml_x="fiml", direct="fiml"),
+    "aux": _texts,
+    "ordered": _ordered,
+    "parameterization": _one_of("delta", "theta"),
+    "group": _text,
+    "group_label": _labels,
+    "group_equal": _group_equal,
+    "group_partial": _texts,
+    "cluster": _text,
+    "sampling_weights": _text,
+    "frequency": _text,
     "likelihood": _one_of("normal", "wishart"),
-    "information": _one_of("expected", "observed"),
-    "se": _one_of("standard", "none"),
+    "information": _one_of("expected", "observed", "first.order"),
+    "se": _one_of("standard", "robust", "robust.sem", "robust.huber.white", "none"),
     "meanstructure": _flag,
     "fixed_x": _flag,
+    "conditional_x": _flag,
     "std_lv": _flag,
     "orthogonal": _flag,
     "effect_coding": _some_of("loadings", "intercepts"),
+    "bounds": _bounds,
     "max_iter": _count,
 }
 

@@ -17,6 +17,13 @@ NAMES = [
     "ml-feedback_loop",
     "ml-growth_basis",
     "ml-product_of_a_mediator",
+    "robust-composites",
+    "robust-fiml_weights",
+    "robust-gls_covariates",
+    "groups-blocks_with_other_variables",
+    "groups-fiml_mlr",
+    "groups-vectors",
+    "groups-wls",
 ]
 
 

@@ -43,8 +43,12 @@ def measure_pairs(case, fit):
     has_fixed_covariates = fit.options.fixed_x and "~" in set(fit.estimates()["op"])
     for name, want in case.expected()["measures"].items():
         name = name.replace(".", "_")
-        # See "Differences from lavaan" in the docs for both of these.
+        # See "Differences from lavaan" in the docs for these.
         if re.fullmatch("gfi(_ci_(lower|upper))?(_robust)?", name) and has_fixed_covariates:
+            continue
+        if name in ("gfi_lisrel", "agfi_lisrel", "pgfi") and (
+            fit.options.ordered or fit.options.missing == "fiml"
+        ):
             continue
         if name.startswith("rfi") and want == 1 and measures[name] < 0:
             continue

@@ -72,9 +72,13 @@ class Arrow:
             rest = rest - solved[..., :s] @ common[..., None, :, :]
         return np.concatenate([common[..., 0], rest.reshape(*vector.shape[:-1], -1)], axis=-1) * scale
 
-    def inverse(self) -> "Covariance":
-        """Return A⁻¹ of a single matrix, with NaN in it if A is not positive definite."""
+    def inverse(self, within: Array | None = None) -> "Covariance":
+        """Return A⁻¹ of a single matrix, or Z(Z'AZ)⁻¹Z' within a subspace Z; NaN if not positive definite."""
         s = self.shared
+        if within is not None:
+            return Covariance(
+                0 * self.terms[:, s:, s:], within, _definite_inverse(within.T @ (self @ within)), s
+            )
         own = _definite_inverse(self.terms[:, s:, s:])
         coupling = own @ self.terms[:, s:, :s]
         schur = (self.terms[:, :s, :s] - self.terms[:, :s, s:] @ coupling).sum(0)
@@ -106,6 +110,19 @@ class Covariance:
 
     def __matmul__(self, rows: Array) -> Array:
         return self._own_times(rows) + self.factors @ (self.core @ (self.factors.T @ rows))
+
+    def sandwich(self, meat: Arrow) -> "Covariance":
+        """Return VMV."""
+        s = self.shared
+        across = meat @ self.factors
+        inner = self.core @ (self.factors.T @ across) @ self.core
+        core = np.block([[np.zeros_like(inner), self.core], [self.core, inner]])
+        factors = np.concatenate([self._own_times(across), self.factors], axis=1)
+        return Covariance(self.own @ meat.terms[:, s:, s:] @ self.own, factors, core, s)
+
+    def trace_with(self, other: Arrow) -> float:
+        """Return tr(VA)."""
+        return float((self.local() * other.terms).sum())
 
     def _own_times(self, rows: Array) -> Array:
         s = self.shared

@@ -18,6 +18,10 @@ def diagonal(matrix: Array) -> Array:
     return matrix.diagonal(0, -2, -1)
 
 
+def any_along(mask: Mask, axis: int) -> Mask:
+    return np.asarray(mask.any(axis))
+
+
 def where_true(mask: Mask) -> list[int]:
     return np.flatnonzero(mask).tolist()
 
@@ -78,6 +82,11 @@ def symmetric_inverse(matrix: Array) -> Array:
     """Invert on the correlation scale, so that pivoting does not depend on units."""
     scale = outer(unit_scale(diagonal(matrix)))
     return inverse(matrix * scale) * scale
+
+
+def whitening(cov: Array) -> Array:
+    """Return R with R cov R' = I, or NaN if `cov` is not positive definite."""
+    return inverse(cholesky(correlation(cov))) * unit_scale(diagonal(cov))[..., None, :]
 
 
 def solve_definite(matrix: Array, right: Array) -> Array:

@@ -80,5 +80,5 @@ def _refuse_text(values: "pd.Series[Any]") -> None:
         )
     raise DataError(
         f"The column {values.name} holds text: {words.iloc[0]!r} in the row with index {words.index[0]}. "
-        "Replace the text with numbers, or with NaN where it means missing."
+        "Replace the text with numbers (0/1 dummies for categories), or with NaN where it means missing."
     )

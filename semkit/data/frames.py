@@ -1,71 +1,142 @@
-"""A data frame to a sample."""
+"""Rows of continuous variables to a sample."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from semkit.algebra.dense import Array
-from semkit.data.columns import Columns, numbers
-from semkit.data.sample import Sample
-from semkit.data.screening import require_independent, require_variation, screen
+from semkit.algebra.dense import Array, Mask, outer, plus_diagonal
+from semkit.data.rows import Rows, split
+from semkit.data.sample import Cases, Sample, in_group
+from semkit.data.saturated import saturated_moments
+from semkit.data.screening import require_independent, require_variation
 from semkit.errors import DataError
-from semkit.messages import counted, listing
-from semkit.options import Options
+from semkit.messages import Problem, counted, listing
 
 
-def sample_from_frame(
-    frame: pd.DataFrame,
-    columns: Columns,
-    lines: Mapping[str, int],
-    products: Mapping[str, tuple[str, ...]],
-    options: Options,
-) -> Sample:
-    """Return the sample of the variables in `lines`, which gives the model line of each."""
-    variables = tuple(lines)
-    computed = {name: parts for name, parts in products.items() if name not in columns}
-    places = {
-        part: f"Model line {line}" for name, line in lines.items() for part in products.get(name, (name,))
-    }
-    columns.require(places)
-    if not len(frame):
-        raise DataError("The data have no rows.")
-    names = [*variables, *(part for part in places if part not in lines)]
-    values: Array = np.ones((len(names), len(frame)))
-    for row, name in zip(values, names, strict=True):
-        for part in computed.get(name, (name,)):
-            row *= numbers(frame[columns[part]])
-    problems = screen(values, names, frame.index)
-    values = _usable_rows(values, names, options)
-    p, n = len(variables), values.shape[1]
-    if n <= p:
-        raise DataError(
-            f"The data have {counted(n, 'usable row')}, too few for {counted(p, 'variable')}. "
-            f"At least {p + 1} are needed."
+class Block(NamedTuple):
+    """One block's part of a sample."""
+
+    cases: Cases
+    mean: Array
+    cov: Array
+    coverage: Array
+    problems: tuple[Problem, ...] = ()
+    has_saturated_fit: bool = True
+
+
+def sample_from_rows(rows: Rows, missing: str | None) -> Sample:
+    """Centres the rows' values in place, since a copy of a large data set would double the memory."""
+    all_cases, dropped = split(rows, missing == "listwise")
+    names, used = list(rows.wanted.places), rows.wanted.used()
+    p = len(names)
+    parts = part_moments(rows, all_cases)
+    summarise = _incomplete if missing == "fiml" else _complete
+    blocks = [
+        summarise(
+            replace(cases, values=cases.values[:p]), names, used[i, :p], in_group(rows.design.labels, i)
         )
-    mean = values.mean(axis=1)
-    values -= mean[:, None]
-    cov = values @ values.T / n
-    require_variation(mean, cov, names)
-    require_independent(cov[:p, :p], variables)
-    index = {name: i for i, name in enumerate(names)}
-    parts = {x: (mean[None, index[x]], cov[None, index[x], index[x]]) for xs in products.values() for x in xs}
+        for i, cases in enumerate(all_cases)
+    ]
+    return assembled(rows, blocks, dropped, parts)
+
+
+def assembled(
+    rows: Rows, blocks: Sequence[Block], dropped: dict[str, float], parts: dict[str, tuple[Array, Array]]
+) -> Sample:
     return Sample(
-        variables, np.array([float(n)]), mean[None, :p], cov[None, :p, :p], len(frame), parts, tuple(problems)
+        variables=tuple(rows.wanted.places),
+        groups=rows.design.labels,
+        nobs=np.array([block.cases.nobs for block in blocks]),
+        mean=np.array([block.mean for block in blocks]),
+        cov=np.array([block.cov for block in blocks]),
+        coverage=np.array([block.coverage for block in blocks]),
+        dropped=dropped,
+        cases=tuple(block.cases for block in blocks),
+        part_moments=parts,
+        problems=(*rows.problems, *(problem for block in blocks for problem in block.problems)),
+        has_saturated_fit=all(block.has_saturated_fit for block in blocks),
     )
 
 
-def _usable_rows(values: Array, names: Sequence[str], options: Options) -> Array:
-    missing = np.isnan(values)
-    if not missing.any():
-        return values
-    incomplete = missing.any(axis=0)
-    partial = incomplete & ~missing.all(axis=0)
-    if partial.any() and options.missing != "listwise":
-        counts = missing[:, partial].sum(axis=1)
-        where = listing(f"{name} ({count})" for name, count in zip(names, counts, strict=True) if count)
+def part_moments(rows: Rows, blocks: Sequence[Cases]) -> dict[str, tuple[Array, Array]]:
+    """Return the mean and variance (G,) of each variable that is a part of a product."""
+    moments = {}
+    for i, name in enumerate(rows.wanted.with_parts):
+        if any(name in parts for parts in rows.wanted.products.values()):
+            mean, variance = np.array([available_moments(c.values[i : i + 1], c.weights) for c in blocks]).T[
+                0
+            ]
+            moments[name] = mean, variance
+    return moments
+
+
+def available_moments(values: Array, weights: Array | None) -> tuple[Array, Array]:
+    """Return each variable's mean and variance over the rows that have it; 0 and 1 if none has."""
+    mean, variance = np.zeros(len(values)), np.ones(len(values))
+    for i, column in enumerate(values):
+        if (seen := ~np.isnan(column)).any():
+            shares = None if weights is None else weights[seen]
+            mean[i] = np.average(column[seen], weights=shares)
+            variance[i] = np.average((column[seen] - mean[i]) ** 2, weights=shares)
+    return mean, variance
+
+
+def _require_enough(cases: Cases, variables: int, where: str) -> None:
+    if cases.nobs <= variables:
         raise DataError(
-            f"Values are missing in {counted(partial.sum(), 'row')}: {where}. semkit drops no row unasked. "
-            "Pass missing='listwise' to use only the complete rows."
+            f"The data have {counted(cases.nobs, 'usable row')}{where}, too few for "
+            f"{counted(variables, 'variable')}. At least {variables + 1} are needed."
         )
-    return values[:, ~incomplete]
+
+
+def _complete(cases: Cases, names: Sequence[str], used: Mask, where: str) -> Block:
+    _require_enough(cases, int(used.sum()), where)
+    values, weights = cases.values, cases.weights
+    values[~used] = 0.0
+    mean = values.mean(axis=1) if weights is None else values @ weights / cases.nobs
+    values -= mean[:, None]
+    weighted = values if weights is None else values * weights
+    cov = plus_diagonal(weighted @ values.T / cases.nobs, 1.0 * ~used)
+    require_variation(mean, cov, names, where)
+    require_independent(cov, names, where)
+    return Block(replace(cases, origin=mean), mean, cov, outer(1.0 * used))
+
+
+def coverage_of(cases: Cases, names: Sequence[str], used: Mask, where: str) -> Array:
+    """Return the share of rows that have both of each pair of variables, (p, p)."""
+    seen = ~np.isnan(cases.values)
+    for i in np.flatnonzero(used & ~seen.any(axis=1))[:1].tolist():
+        raise DataError(f"{names[i]} has no values{where}. Leave it out of that group with group: blocks.")
+    marks = seen.astype(np.float32)
+    weighted = marks if cases.frequency is None else marks * cases.frequency.astype(np.float32)
+    return np.divide(weighted @ marks.T, cases.nobs, dtype=float)
+
+
+def _incomplete(cases: Cases, names: Sequence[str], used: Mask, where: str) -> Block:
+    _require_enough(cases, int(used.sum()), where)
+    coverage = coverage_of(cases, names, used, where)
+    origin, variance = available_moments(cases.values, cases.weights)
+    require_variation(origin, np.diag(variance), names, where)
+    cases.values[...] -= origin[:, None]
+    cases = replace(cases, origin=origin)
+    mean, cov, exists = saturated_moments(cases, variance, names, where)
+    problems = list(_never_together(outer(1.0 * used) > np.ceil(coverage), names, where))
+    if not exists:
+        problems.append(
+            Problem(
+                f"Too few rows{where} are complete enough to estimate the saturated model, so there is no "
+                "chi-square test and no fit index that rests on it. The estimates are not affected."
+            )
+        )
+    return Block(cases, origin + mean, cov, coverage, tuple(problems), exists)
+
+
+def _never_together(apart: Mask, names: Sequence[str], where: str) -> Iterator[Problem]:
+    pairs = [f"{names[i]} and {names[j]}" for i, j in np.argwhere(np.triu(apart)).tolist()]
+    if pairs:
+        yield Problem(
+            f"These variables are never observed together{where}: {listing(pairs, 'and also')}. Their "
+            "covariance rests on the model alone: it has no residual and adds no degree of freedom."
+        )

@@ -1,23 +1,95 @@
 """The sample: what estimators know of the data."""
 
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from semkit.algebra.dense import Array
+import numpy as np
+
+from semkit.algebra.dense import Array, Index, Mask
 from semkit.messages import Problem
+
+_CHUNK = 2**18  # Numbers per chunk of casewise work: small enough to stay in the processor's cache
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Cases:
+    """The n rows of one block, sorted by cluster if there are clusters."""
+
+    values: Array  # (p, n), less `origin`; NaN where missing
+    origin: Array  # (p,)
+    weights: Array | None = None  # (n,), sampling weight times frequency; they sum to the block's N
+    frequency: Array | None = None  # (n,)
+    clusters: Index | None = None  # (n,), rising
+
+    @property
+    def nobs(self) -> float:
+        return float(self.values.shape[1] if self.frequency is None else self.frequency.sum())
+
+    @property
+    def units(self) -> int:
+        """The number of independent units: clusters, or else rows."""
+        return (
+            self.values.shape[1]
+            if self.clusters is None
+            else int(np.diff(self.clusters).astype(bool).sum()) + 1
+        )
+
+    def by_unit(self, casewise: Callable[[int, int], Array], height: int) -> Iterator[Array]:
+        """Yield chunks Z (height, units) with Σ ZZ' the covariance per observation of a weighted total.
+
+        `casewise(start, stop)` returns a new array with those rows' terms of the total, unweighted.
+        """
+        n, step = self.values.shape[1], max(256, _CHUNK // max(height, 1))
+        scale = np.full(n, self.nobs**-0.5) * (1.0 if self.weights is None else self.weights)
+        if self.clusters is not None:
+            scale *= np.sqrt(self.units / (self.units - 1))
+        elif self.frequency is not None:  # Copies of a row are independent of each other.
+            scale /= np.sqrt(self.frequency)
+        carried: Array | float = 0.0
+        for start in range(0, n, step):
+            stop = min(start + step, n)
+            terms = casewise(start, stop)
+            terms *= scale[start:stop]
+            if self.clusters is not None:
+                ids = self.clusters[start:stop]
+                terms = np.add.reduceat(terms, np.flatnonzero(np.diff(ids, prepend=-1)), axis=1)
+                terms[:, 0] += carried
+                runs_on = stop < n and self.clusters[stop] == ids[-1]
+                carried, terms = (terms[:, -1], terms[:, :-1]) if runs_on else (0.0, terms)
+            yield terms
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Sample:
-    """Moments of p variables in G blocks."""
+    """p variables in G blocks. A variable that a block lacks has mean 0, variance 1 and no covariance."""
 
     variables: tuple[str, ...]
+    groups: tuple[Hashable, ...]  # The blocks' labels; empty for a single sample
     nobs: Array  # (G,)
     mean: Array  # (G, p); zero if unknown
-    cov: Array  # (G, p, p), with divisor N
-    rows_given: int
-    part_moments: dict[str, tuple[Array, Array]] = field(default_factory=dict)  # Mean and variance, (G,)
+    cov: Array  # (G, p, p), with divisor N; with missing values, the saturated ML estimates
+    coverage: Array  # (G, p, p), the share of rows that have both variables
+    dropped: dict[str, float] = field(default_factory=dict)  # Rows left out, by reason
+    cases: tuple[Cases, ...] = ()  # Empty for summary statistics
+    part_moments: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)  # Of products' parts, (G,)
     problems: tuple[Problem, ...] = ()
+    has_saturated_fit: bool = True
+    given: tuple[str, ...] = ()  # The covariates that the statistics are conditional on
 
     @property
     def total(self) -> float:
         return float(self.nobs.sum())
+
+    @property
+    def covered(self) -> Mask:
+        return self.coverage > 0
+
+    @property
+    def present(self) -> Mask:
+        """(G, p), whether each block has each variable."""
+        return self.covered.diagonal(0, -2, -1)
+
+
+def in_group(groups: tuple[Hashable, ...], block: int) -> str:
+    """Say in a message which group is meant, if there are several."""
+    return f" in group {groups[block]}" if groups else ""

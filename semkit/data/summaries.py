@@ -1,6 +1,7 @@
 """A covariance matrix, with means or without, to a sample. Everything is matched by name."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -9,37 +10,67 @@ import pandas as pd
 
 from semkit.algebra.dense import Array, diagonal, outer
 from semkit.data.columns import Columns, numbers
-from semkit.data.sample import Sample
+from semkit.data.rows import Wanted
+from semkit.data.sample import Sample, in_group
 from semkit.data.screening import require_independent, require_variation
 from semkit.errors import DataError, OptionError
 from semkit.messages import Problem, listing
 
 
-def sample_from_summary(
-    cov: Any, mean: Any, nobs: Any, lines: Mapping[str, int], products: Mapping[str, tuple[str, ...]]
-) -> Sample:
-    """`cov` has the usual divisor N - 1."""
-    variables = tuple(lines)
-    places = {name: f"Model line {line}" for name, line in lines.items()}
-    places |= {part: places[name] for name, parts in products.items() for part in parts if part not in places}
-    n = _sample_size(nobs, len(variables))
-    matrix = _covariances(cov, places) * (n - 1) / n
-    means = np.zeros(len(places)) if mean is None else _means(mean, places)
-    p = len(variables)
-    require_variation(means, matrix, list(places))
-    require_independent(matrix[:p, :p], variables)
-    index = {name: i for i, name in enumerate(places)}
-    parts = {
-        x: (means[None, index[x]], matrix[None, index[x], index[x]]) for xs in products.values() for x in xs
-    }
-    problems = []
-    if parts and mean is None:
-        problems.append(
-            Problem(f"Without sample_mean, standardized paths take {listing(parts)} to be centred.", False)
+def by_group(value: Any, is_single: bool) -> dict[Hashable, Any]:
+    """Return a summary statistic as a mapping from group labels, which are 1, 2, ... for a list."""
+    if is_single or not pd.api.types.is_list_like(value):
+        return {1: value}
+    return dict(value.items()) if isinstance(value, Mapping | pd.Series) else dict(enumerate(value, 1))
+
+
+def summary_groups(cov: Any, labels: Sequence[Hashable]) -> tuple[Hashable, ...]:
+    """Return the labels of the groups, or () for a single matrix."""
+    matrices = by_group(cov, isinstance(cov, pd.DataFrame))
+    if not matrices or not all(isinstance(matrix, pd.DataFrame) for matrix in matrices.values()):
+        raise DataError("sample_cov must be a pandas DataFrame with named columns, or a list of them.")
+    if labels and (len(labels) != len(matrices) or isinstance(cov, Mapping | pd.DataFrame)):
+        raise OptionError(
+            "With sample_cov, group_label names the matrices of a list. Give one label for each."
         )
-    return Sample(
-        variables, np.array([n]), means[None, :p], matrix[None, :p, :p], int(n), parts, tuple(problems)
-    )
+    return () if isinstance(cov, pd.DataFrame) else tuple(labels or matrices)
+
+
+def sample_from_summary(
+    cov: Any, mean: Any, nobs: Any, wanted: Wanted, groups: tuple[Hashable, ...]
+) -> Sample:
+    """The matrices in `cov` have the usual divisor N - 1."""
+    matrices = by_group(cov, not groups)
+    sizes, means = (_matching(*given, matrices, not groups) for given in (("nobs", nobs), ("mean", mean)))
+    places, used, p = wanted.with_parts, wanted.used(), len(wanted.places)
+    n, mu, sigma = np.zeros(len(used)), np.zeros(used.shape), np.tile(np.eye(len(places)), (len(used), 1, 1))
+    for block, (matrix, has) in enumerate(zip(matrices.values(), used, strict=True)):
+        own = dict(compress(places.items(), has))
+        n[block] = _sample_size(sizes[block], int(has[:p].sum()))
+        sigma[block][np.ix_(has, has)] = _covariances(matrix, own) * (n[block] - 1) / n[block]
+        mu[block, has] = 0.0 if mean is None else _means(means[block], own)
+        require_variation(mu[block], sigma[block], list(places), in_group(groups, block))
+        require_independent(sigma[block, :p, :p], list(places), in_group(groups, block))
+    in_products = {part for parts in wanted.products.values() for part in parts}
+    parts = {name: (mu[:, i], sigma[:, i, i]) for i, name in enumerate(places) if name in in_products}
+    note = Problem(f"Without sample_mean, standardized paths take {listing(parts)} to be centred.", False)
+    moments = mu[:, :p], sigma[:, :p, :p], outer(1.0 * used[:, :p])
+    problems = (note,) if parts and mean is None else ()
+    return Sample(tuple(wanted.places), groups, n, *moments, part_moments=parts, problems=problems)
+
+
+def _matching(name: str, value: Any, matrices: Mapping[Hashable, Any], is_single: bool) -> list[Any]:
+    """Return one entry of sample_nobs or sample_mean for each matrix."""
+    if value is None:
+        return [None] * len(matrices)
+    given = by_group(value, is_single)
+    if given.keys() == matrices.keys():
+        return [given[label] for label in matrices]
+    if len(given) != len(matrices) or isinstance(value, Mapping | pd.Series):
+        raise OptionError(
+            f"sample_{name} must have an entry for each of the {len(matrices)} groups of sample_cov."
+        )
+    return list(given.values())
 
 
 def _sample_size(nobs: Any, variables: int) -> float:

@@ -8,6 +8,7 @@ from semkit.algebra.arrow import Arrow, Covariance
 from semkit.algebra.dense import Array, null_directions
 from semkit.errors import IdentificationError
 from semkit.estimation.objective import MomentObjective, MomentPoint
+from semkit.lisrel.layout import natural_units
 from semkit.lisrel.structure import Structure
 from semkit.messages import counted, listing
 
@@ -16,12 +17,12 @@ from semkit.messages import counted, listing
 MOST_INFLATION = 1e11
 
 
-def regular_inverse(information: Arrow) -> Covariance | None:
+def regular_inverse(information: Arrow, within: Array | None = None) -> Covariance | None:
     """Return the inverse, or None if the matrix is singular to working precision."""
     with np.errstate(all="ignore"):
-        inverse = information.inverse()
+        inverse = information.inverse(within)
         inflation = inverse.diagonal() * information.diagonal()
-    return inverse if ((inflation > 0) & (inflation < MOST_INFLATION)).all() else None
+    return inverse if ((inflation >= 0) & (inflation < MOST_INFLATION)).all() else None
 
 
 def require_identified(objective: MomentObjective, start: MomentPoint, moments: int) -> None:
@@ -40,7 +41,7 @@ def require_identified(objective: MomentObjective, start: MomentPoint, moments: 
         if too_many
         else "different values of its parameters imply the same moments"
     )
-    remedy = "Fix some of them, hold some equal, or add indicators."
+    remedy = "Fix some of them, hold some equal, or add indicators (to a feedback loop, instruments)."
     raise IdentificationError(
         f"The model is not identified: {cause}. The data cannot determine {listing(names)}. "
         f"{_far_from_zero(objective) or remedy}",
@@ -62,12 +63,7 @@ def _arbitrary_point(objective: MomentObjective, start: MomentPoint) -> MomentPo
     """Move off the start, whose zeros can make the information singular by accident."""
     structure = objective.structure
     layout, state = structure.layout, start.state
-    sd = np.sqrt(np.abs(state.implied.variances()))
-    sd = np.where(sd > 0, sd, 1.0)
-    target, source = sd[:, layout.target], sd[:, layout.source]
-    units = np.where(
-        layout.ops == "~1", target, np.where(layout.ops == "~~", target * source, target / source)
-    )
+    units = natural_units(layout, state.joint.implied.variances())
     owners = structure.map.owners
     nudge = units.ravel()[structure.map.cells[owners]] * np.random.default_rng(0).uniform(0.5, 1, len(owners))
     for size in 0.3 * 0.5 ** np.arange(12):
@@ -85,7 +81,7 @@ def _undetermined(structure: Structure, point: MomentPoint) -> tuple[str, ...]:
 
 def _far_from_zero(objective: MomentObjective) -> str:
     """A predictor whose mean dwarfs its spread cannot be told from the intercept in double precision."""
-    layout, target = objective.structure.layout, objective.discrepancy.target
+    layout, target = objective.structure.layout, objective.discrepancy.joint
     ratios = (target.mean**2 / np.diagonal(target.cov, 0, -2, -1)).max(0)
     names = [
         name for name, ratio in zip(layout.observed, ratios, strict=True) if ratio > MOST_INFLATION / 100

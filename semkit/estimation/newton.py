@@ -33,7 +33,8 @@ class Minimum(Generic[P]):
     definite: Mask  # (...), and the Hessian is positive definite there
 
 
-def minimize(objective: Callable[[Array], P], point: P, max_iter: int) -> Minimum[P]:
+def minimize(objective: Callable[[Array], P], point: P, max_iter: int, unit: float = 1.0) -> Minimum[P]:
+    """`unit` is the size of a gross misfit, which the stopping rule is relative to."""
     batch = np.shape(point.value)
     damping = np.full(batch, 1e-9)
     near, converged, definite = (np.zeros(batch, dtype=bool) for _ in range(3))
@@ -42,9 +43,9 @@ def minimize(objective: Callable[[Array], P], point: P, max_iter: int) -> Minimu
     while iterations < max_iter and active.any():
         iterations += 1
         step, exact = _direction(point, near & active, active, damping)
-        decrement = -(point.gradient * step).sum(-1)
+        decrement = -(point.gradient * step).sum(-1) / unit
         done = active & (decrement < np.where(exact, NEWTON_DONE, SCORING_DONE)) & (damping < 1e-8)
-        point, length = _line_search(objective, point, step, decrement, done)
+        point, length = _line_search(objective, point, step, decrement, done, unit)
         stuck = active & (length == 0)
         done |= stuck & (decrement < ROUNDING) & (damping < 1e-2)
         converged |= done
@@ -75,7 +76,7 @@ def _direction(point: Point, near: Mask, active: Mask, damping: Array) -> tuple[
 
 
 def _line_search(
-    objective: Callable[[Array], P], point: P, step: Array, decrement: Array, trusted: Mask
+    objective: Callable[[Array], P], point: P, step: Array, decrement: Array, trusted: Mask, unit: float
 ) -> tuple[P, Array]:
     """Halve each step until it descends enough. Return the new point and the lengths, 0 for failure."""
     length = np.where(np.isfinite(decrement), 1.0, 0.0)
@@ -84,7 +85,7 @@ def _line_search(
         return point, length
     while True:
         trial = objective(point.theta + length[..., None] * step)
-        allowed = np.where(trusted, ROUNDING, -1e-4 * length * decrement)
+        allowed = unit * np.where(trusted, ROUNDING, -1e-4 * length * decrement)
         pending = ~(trial.value <= point.value + allowed) & (length > 0) & (decrement > 0)
         if not pending.any():
             return trial, length

@@ -1,6 +1,7 @@
 """Maximum likelihood for complete, multivariate normal data."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,50 +9,83 @@ from typing import Self
 import numpy as np
 
 from semkit.algebra.dense import Array, log_determinant, outer, symmetric_inverse, times
-from semkit.data.sample import Sample
+from semkit.estimation.gamma import sum_of_squares
+from semkit.estimation.least_squares import LeastSquares, normal_theory
+from semkit.estimation.setting import Setting
 from semkit.lisrel.moments import Moments, Tangent
-from semkit.options import Options
+
+LOG_2PI = math.log(2 * math.pi)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Normal:
     """F = ½[log|Σ| - log|S| + tr(Σ⁻¹S) - p + (m - μ)'Σ⁻¹(m - μ)]."""
 
+    setting: Setting
     target: Moments
     sizes: Array
-    nobs: Array
-    log_det: Array  # log|S|, (..., G)
+    unit: float = 1.0
 
     @classmethod
-    def of(cls, sample: Sample, options: Options) -> Self:
-        sizes = sample.nobs - (options.likelihood == "wishart")
-        cov = sample.cov * (sample.nobs / sizes)[:, None, None]
-        mean = sample.mean if options.meanstructure else np.zeros_like(sample.mean)
-        return cls(Moments(cov, mean), sizes, sample.nobs, log_determinant(cov))
+    def of(cls, setting: Setting) -> Self:
+        sizes = setting.sample.nobs - (setting.options.likelihood == "wishart")
+        return cls(setting, setting.moments(sizes), sizes)
+
+    @property
+    def joint(self) -> Moments:
+        return self.target
+
+    @property
+    def likelihood(self) -> Self:
+        return self
 
     def at(self, moments: Moments) -> "NormalMisfit":
-        return NormalMisfit(self, moments)
+        return NormalMisfit(self.target, moments)
 
-    def saturated_loglik(self, given: list[list[int]]) -> float:
-        per_row = [
-            _saturated(cov) - _saturated(cov[np.ix_(x, x)])
-            for cov, x in zip(self.target.cov, given, strict=True)
-        ]
-        return float(self.nobs @ per_row)
+    def as_least_squares(self, moments: Moments) -> LeastSquares:
+        return normal_theory(self.setting, moments.cov, self.target, self.sizes)
+
+    def complete_fit(self, moments: Moments, tangent: Tangent) -> None:
+        return None
+
+    def saturated_loglik(self) -> float:
+        sample, fixed = self.setting.sample, self.setting.fixed
+        given = np.where(outer(fixed.astype(float)) > 0, self.target.cov, np.eye(fixed.shape[-1]))
+        variables = self.setting.modelled().mean.sum(-1)
+        per_row = log_determinant(self.target.cov) - log_determinant(given) + variables * (1 + LOG_2PI)
+        return -0.5 * float(sample.nobs @ per_row)
+
+    def scores(self, moments: Moments, tangent: Tangent, block: int) -> Iterator[Array]:
+        cases, tangent = self.setting.sample.cases[block], tangent.of_block(block)
+        precision = symmetric_inverse(moments.cov[block])
+        gap = (self.target.mean - moments.mean)[block, :, None]
+        gram = (tangent.columns.T @ precision @ tangent.columns)[tangent.pairs.a, tangent.pairs.b, None]
+
+        def casewise(start: int, stop: int) -> Array:
+            return tangent.casewise(precision @ (cases.values[:, start:stop] + gap), gram)
+
+        return cases.by_unit(casewise, len(gram))
+
+    @cached_property
+    def saturated_trace(self) -> float:
+        squares = self.as_least_squares(self.target)
+        return sum(sum_of_squares(z) for block in range(len(self.sizes)) for z in squares.influence(block))
 
 
-def _saturated(cov: Array) -> float:
-    return -0.5 * float(log_determinant(cov) + len(cov) * (1 + math.log(2 * math.pi)))
+def normal_information(precision: Array, tangent: Tangent) -> Array:
+    """Return ½tr(K ∂Σ K ∂Σ) + ∂μ'K ∂μ for every two cells, (..., k, k)."""
+    gram = tangent.columns.mT @ precision @ tangent.columns
+    return tangent.cross(gram, gram / 2 + outer(tangent.border))
 
 
 class NormalMisfit:
-    def __init__(self, normal: Normal, moments: Moments) -> None:
+    def __init__(self, target: Moments, moments: Moments) -> None:
         self.precision = symmetric_inverse(moments.cov)
-        self._gap = normal.target.mean - moments.mean
+        self._gap = target.mean - moments.mean
         # Working with the residual keeps the value accurate where the fit is close.
-        self._residual = normal.target.cov + outer(self._gap) - moments.cov
+        self._residual = target.cov + outer(self._gap) - moments.cov
         trace = (self.precision * self._residual).sum((-2, -1))
-        self.value: Array = 0.5 * (log_determinant(moments.cov) - normal.log_det + trace)
+        self.value: Array = 0.5 * (log_determinant(moments.cov) - log_determinant(target.cov) + trace)
 
     @cached_property
     def slope(self) -> Moments:
@@ -65,9 +99,3 @@ class NormalMisfit:
     def curvature(self, tangent: Tangent) -> Array:
         gram = tangent.columns.mT @ self.precision @ tangent.columns
         return tangent.cross(gram, gram / 2 + outer(tangent.border) - 2 * tangent.gram(self.slope))
-
-
-def normal_information(precision: Array, tangent: Tangent) -> Array:
-    """Return ½tr(K ∂Σ K ∂Σ) + ∂μ'K ∂μ for every two cells, (..., k, k)."""
-    gram = tangent.columns.mT @ precision @ tangent.columns
-    return tangent.cross(gram, gram / 2 + outer(tangent.border))

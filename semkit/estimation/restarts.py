@@ -53,7 +53,9 @@ def _with_fitted_means(objective: MomentObjective, point: MomentPoint) -> Moment
     ):
         return point
     rows = structure.table.rows
-    is_mean = np.array([i >= 0 and rows[i].op == "~1" for i in structure.map.owners.tolist()], dtype=float)
+    is_mean = np.array(
+        [i >= 0 and rows[i].op in ("~1", "|") for i in structure.map.owners.tolist()], dtype=float
+    )
     information = point.information
     restricted = Arrow(
         information.terms * outer(information.local(is_mean[:, None])[..., 0]), information.shared
@@ -64,7 +66,7 @@ def _with_fitted_means(objective: MomentObjective, point: MomentPoint) -> Moment
 
 def cluster_points(objective: MomentObjective) -> Iterator[MomentPoint]:
     """Yield starts that put each factor on one or the other cluster of its items."""
-    starts = (Start(objective.structure, objective.discrepancy.target, lean=lean) for lean in (1, -1))
+    starts = (Start(objective.structure, objective.discrepancy.joint, lean=lean) for lean in (1, -1))
     yield from filter(None, (_admissible(objective, start.values) for start in starts))
 
 
@@ -72,7 +74,7 @@ def rescue_points(
     objective: MomentObjective, first: MomentPoint, failed: MomentPoint
 ) -> Iterator[MomentPoint]:
     """Yield other starts, after the descent from `first` ended in `failed`."""
-    structure, target = objective.structure, objective.discrepancy.target
+    structure, target = objective.structure, objective.discrepancy.joint
     candidates = []
     for factors in _suspect_factors(failed):
         candidates.append(Start(structure, target, reversed_markers=factors).values)
@@ -81,7 +83,7 @@ def rescue_points(
     random = np.random.default_rng(0)
     values, ops = first.state.values, structure.layout.ops
     for _ in range(RANDOM_RESTARTS):
-        signs = np.where((ops == "=~") | (ops == "~"), random.choice([1, 1, 1, -1], len(ops)), 1)
+        signs = np.where(np.isin(ops, ("=~", "~", "<~")), random.choice([1, 1, 1, -1], len(ops)), 1)
         candidates.append(values * signs * random.uniform(0.3, 1.5, len(ops)))
     yield from filter(None, (_admissible(objective, candidate) for candidate in candidates))
 
@@ -91,7 +93,7 @@ def _suspect_factors(point: MomentPoint) -> list[list[str]]:
     state = point.state
     layout = state.structure.layout
     with np.errstate(all="ignore"):
-        sd = np.sqrt(np.abs(state.implied.variances()))
+        sd = np.sqrt(np.abs(state.joint.implied.variances()))
         standard = np.abs(state.values * sd[:, layout.source] / sd[:, layout.target])
     weakest: dict[str, float] = {}
     for (factor, op, _), slot in layout.slots.items():

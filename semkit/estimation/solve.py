@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass
 
-from semkit.algebra.arrow import Covariance
+from semkit.algebra.arrow import Arrow, Covariance
+from semkit.algebra.dense import Array
+from semkit.errors import ModelError
+from semkit.estimation.constraints import Constraints, minimize_within
+from semkit.estimation.discrepancy import Discrepancy
 from semkit.estimation.identification import refuse_singular, regular_inverse, require_identified
 from semkit.estimation.newton import minimize
-from semkit.estimation.objective import Discrepancy, MomentObjective, MomentPoint
+from semkit.estimation.objective import MomentObjective, MomentPoint
 from semkit.estimation.restarts import cluster_points, first_point, rescue_points
 from semkit.estimation.signs import oriented
 from semkit.estimation.start import Start
 from semkit.lisrel.structure import Structure
+from semkit.messages import listing
 
 SHORT_RUN = 50  # With a lower max_iter the user wants a few steps, not a search.
 POOR_RMSEA = 0.05
@@ -23,6 +28,16 @@ class Solution:
     iterations: int
     inverse_information: Covariance | None  # None if the optimiser did not converge
     stationary: bool = False  # It stopped at a point that is no isolated minimum.
+    equalities: int = 0  # Nonlinear ones; the parameter map has absorbed the rest.
+    active: tuple[str, ...] = ()  # The inequalities that hold as equalities
+    directions: Array | None = None  # (q, r), the moves that active constraints leave open
+
+    @property
+    def parameters(self) -> int:
+        return self.structure.map.size - self.equalities
+
+    def invert(self, curvature: Arrow) -> Covariance:
+        return curvature.inverse(self.directions)
 
     @property
     def converged(self) -> bool:
@@ -37,8 +52,10 @@ class Solution:
 def solve(structure: Structure, discrepancy: Discrepancy, moments: int, max_iter: int) -> Solution:
     """Return the solution, or the best iterate if there is none. `moments` is what the data offer."""
     objective = MomentObjective(structure, discrepancy)
-    start = Start(structure, discrepancy.target)
+    start = Start(structure, discrepancy.joint)
     first = first_point(objective, start.values)
+    if constraints := Constraints(structure):
+        return _solve_within(objective, constraints, first, moments, max_iter)
     if structure.map.size > moments:
         require_identified(objective, first, moments)
     best = _descend(objective, first, max_iter)
@@ -50,7 +67,9 @@ def solve(structure: Structure, discrepancy: Discrepancy, moments: int, max_iter
                 if best.converged:
                     break
     # A factor forced on two clusters of items has a local optimum near each of them.
-    poor_fit = 2 * best.point.value > (moments - structure.map.size) * (POOR_RMSEA**2 + 1 / best.size)
+    poor_fit = 2 * best.point.value / discrepancy.unit > (moments - structure.map.size) * (
+        POOR_RMSEA**2 + 1 / best.size
+    )
     if start.ambiguous and best.converged and poor_fit:
         for point in cluster_points(objective):
             best = _better(best, _descend(objective, point, max_iter))
@@ -59,8 +78,39 @@ def solve(structure: Structure, discrepancy: Discrepancy, moments: int, max_iter
     return best
 
 
+def _solve_within(
+    objective: MomentObjective, constraints: Constraints, first: MomentPoint, moments: int, max_iter: int
+) -> Solution:
+    free = _descend(objective, first, max_iter)
+    if not constraints.is_equality.any():
+        if not free.converged:
+            require_identified(objective, first, moments)
+        elif (constraints.at(free.point.state)[0] >= 0).all():
+            return free
+    starts = [free.point, first] if free.converged else [first]
+    attempts = [minimize_within(objective, constraints, point, max(max_iter, 1)) for point in starts]
+    found = min(attempts, key=lambda a: (bool(a.unmet), not a.converged, float(a.point.value)))
+    if found.unmet and found.iterations < max_iter:
+        raise ModelError(
+            f"No values were found that satisfy {listing(found.unmet)} together with the rest. Remove one."
+        )
+    inverse = regular_inverse(found.point.information, found.directions) if found.converged else None
+    if found.converged and inverse is None:
+        refuse_singular(objective.structure, found.point)
+    restrictions = found.equalities, tuple(found.active), found.directions
+    return Solution(
+        objective.structure,
+        objective.discrepancy,
+        found.point,
+        found.iterations,
+        inverse,
+        False,
+        *restrictions,
+    )
+
+
 def _descend(objective: MomentObjective, start: MomentPoint, max_iter: int) -> Solution:
-    found = minimize(objective, start, max_iter)
+    found = minimize(objective, start, max_iter, objective.discrepancy.unit)
     point, inverse = found.point, None
     if found.converged and found.definite:
         point = oriented(objective, point)
@@ -72,4 +122,4 @@ def _descend(objective: MomentObjective, start: MomentPoint, max_iter: int) -> S
 def _better(first: Solution, second: Solution) -> Solution:
     if first.converged != second.converged:
         return first if first.converged else second
-    return second if second.point.value < first.point.value - 1e-9 else first
+    return second if second.point.value < first.point.value - 1e-9 * first.discrepancy.unit else first

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from semkit.algebra.dense import Array, Index, diagonal, outer, plus_diagonal, times
+from semkit.algebra.dense import Array, Index, diagonal, outer, plus_diagonal, times, unit_scale, whitening
 from semkit.graph.paths import feedback_paths, measurement_order
 from semkit.graph.table import Status
 from semkit.lisrel.moments import Moments
@@ -34,8 +34,10 @@ class Start:
         self._lean = lean
         self._structure = structure
         self._layout = layout = structure.layout
-        self._known = np.where(structure.map.varies, np.nan, structure.map.offset)  # NaN where free
-        self.values = structure.map.offset.copy()
+        self.values = structure.map.offset + structure.given_moments
+        self._known = np.where(
+            structure.map.varies | structure.derived, np.nan, self.values
+        )  # NaN where free
         blocks, size = len(self.values), len(layout.observed) + len(layout.structural)
         nodes = np.array([layout.nodes[name] for name in layout.observed])
         self._cov = np.tile(np.eye(size), (blocks, 1, 1))
@@ -45,6 +47,8 @@ class Start:
         self._mean = np.zeros((blocks, size))
         self._mean[:, nodes] = target.mean
 
+        for composite, names in structure.table.roles[0].composites.items():
+            self._compose(composite, names, nodes)
         indicators = _merged([roles.indicators for roles in structure.table.roles])
         for factor in measurement_order(indicators):
             self._measure(factor, indicators[factor], factor in reversed_markers, factor in negative)
@@ -53,6 +57,9 @@ class Start:
         for outcome, names in predictors.items():
             self._regress(outcome, [name for name in names if (outcome, name) not in loops])
         self._residual_moments()
+        self._set(np.flatnonzero(layout.ops == "~*~"), np.ones(1))
+        if target.thresholds is not None:
+            self._set(layout.thresholds, target.thresholds)
 
     def _set(self, slots: Index | list[int], values: Array) -> None:
         known = self._known[:, slots]
@@ -84,6 +91,30 @@ class Start:
         row[:, items], row[:, node] = loadings * variance[:, None], variance
         cov[:, node], cov[:, :, node] = row, row
         self._explained[square] += outer(loadings) * variance[:, None, None]
+
+    def _compose(self, composite: str, names: tuple[str, ...], observed: Index) -> None:
+        """Take the weights that relate the indicators most closely to the other observed variables."""
+        layout, cov = self._layout, self._cov
+        slots = [layout.slots[composite, "<~", name] for name in names]
+        node, items = layout.nodes[composite], layout.target[slots]
+        others = np.setdiff1d(observed, items)
+        across = cov[:, items[:, None], others] * unit_scale(diagonal(cov)[:, None, others])
+        root = whitening(cov[:, items[:, None], items])
+        best = times(root.mT, np.linalg.eigh(root @ across @ across.mT @ root.mT)[1][..., -1])
+        fixed = np.nan_to_num(self._known[:, slots])
+        along = (fixed * best).sum(-1, keepdims=True)
+        self._set(
+            slots,
+            best * np.divide((fixed**2).sum(-1, keepdims=True), along, np.ones_like(along), where=along != 0),
+        )
+        weights = self.values[:, slots]
+        row = times(cov[:, :, items], weights)
+        row[:, node] = (row[:, items] * weights).sum(-1)
+        cov[:, node], cov[:, :, node], self._mean[:, node] = (
+            row,
+            row,
+            (self._mean[:, items] * weights).sum(-1),
+        )
 
     def _factor_sd(self, factor: str, standard: Array, fixed: Array, sd: Array) -> Array:
         """Return the factor's standard deviation (G,), negative if it runs against `standard`."""
@@ -132,7 +163,7 @@ class Start:
         between = np.clip(self._cov[:, target, source], -limit, limit) * ~(entered[target] | entered[source])
         covariances = np.where(target == source, residual[:, target], between)
         intercepts = times(filters, self._mean)[:, target]
-        slots = np.flatnonzero(~is_path)
+        slots = np.flatnonzero((layout.ops == "~~") | (layout.ops == "~1"))
         self._set(slots, np.where(layout.ops == "~1", intercepts, covariances)[:, slots])
 
 
@@ -185,10 +216,3 @@ def free_parameters(structure: Structure, values: Array, user_starts: bool = Tru
             if row.status is Status.FREE and row.value is not None:
                 averages[leader] = row.value
     return np.where(mapping.owners < 0, 0.0, averages[mapping.owners])
-
-
-def saturated_values(structure: Structure, target: Moments) -> Array:
-    """Return the slots (G, K) of a model that has nothing but moments, read off `target`."""
-    layout = structure.layout
-    covariances = target.cov[:, layout.target, layout.source]
-    return np.where(layout.ops == "~1", target.mean[:, layout.target], covariances)

@@ -1,54 +1,60 @@
 """From a parsed model to its parameter table."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from semkit.errors import ModelError
+from semkit.graph.blocks import Block
+from semkit.graph.bounds import bounded
 from semkit.graph.defaults import block_parameters
 from semkit.graph.effect_coding import effect_coded
 from semkit.graph.equalities import labelled_rows, linear_equalities, stated_ties, tie
 from semkit.graph.formulas import bind
-from semkit.graph.paths import Roles
-from semkit.graph.table import ParameterTable
+from semkit.graph.groups import across_groups
+from semkit.graph.table import LinearEquality, Parameter, ParameterTable
 from semkit.options import Options
-from semkit.syntax.statements import Statement, Syntax, spelled
+from semkit.syntax.statements import Formula, Syntax, spelled
 
 
-def parameter_table(syntax: Syntax, roles: Roles, options: Options) -> ParameterTable:
-    stated = [
-        (statement, statement.settings[0])
-        for statement in syntax.statements
-        if statement.rhs or statement.op != "=~"
-    ]
-    rows = block_parameters(stated, roles, options, 0)
-    rows, equalities = (
-        effect_coded(rows, [roles], options.effect_coding) if options.effect_coding else (rows, [])
-    )
-    rows, leaders = tie(rows, stated_ties(rows))
-    formulas = bind(syntax.formulas, labelled_rows(rows))
-    equalities += linear_equalities(formulas)
-    for constraint in formulas.constraints:
-        if constraint.op != "==" or not formulas.is_linear(constraint):
-            raise ModelError(
-                f"Model line {constraint.line}: {constraint} is not a linear equality, the only kind of "
-                "constraint that this version of semkit fits. Remove it."
-            )
-    return ParameterTable(
-        tuple(rows), (roles,), tuple(leaders), tuple(equalities), formulas, bool(options.meanstructure)
-    )
+def parameter_table(
+    blocks: Sequence[Block],
+    formulas: Sequence[Formula],
+    options: Options,
+    groups: tuple[Hashable, ...],
+    variances: Sequence[Mapping[str, float]],
+) -> ParameterTable:
+    """`variances` are each block's observed ones, which the `bounds` option needs."""
+    roles = tuple(block.roles for block in blocks)
+    rows: list[Parameter] = []
+    for number, block in enumerate(blocks):
+        rows += block_parameters(block.stated, block.roles, options, number)
+    equalities: list[LinearEquality] = []
+    if options.effect_coding:
+        rows, equalities = effect_coded(rows, roles, options.effect_coding)
+    rows, ties = across_groups(rows, roles, options) if options.group_equal else (rows, [])
+    rows, leaders = tie(rows, [*ties, *stated_ties(rows)])
+    if options.bounds != "none":
+        by_block = ([row for row in rows if row.block == number] for number in range(len(blocks)))
+        rows = [
+            row
+            for own in zip(by_block, roles, variances, strict=True)
+            for row in bounded(*own, options.bounds)
+        ]
+    bound = bind(formulas, labelled_rows(rows))
+    equalities += linear_equalities(bound)
+    has_means = bool(options.meanstructure)
+    return ParameterTable(tuple(rows), roles, tuple(leaders), tuple(equalities), bound, has_means, groups)
 
 
-def refuse_unsupported(statements: Sequence[Statement], roles: Roles) -> None:
+def refuse_unsupported(syntax: Syntax) -> None:
     """Raise ModelError for syntax that parses, but that no estimator gives a meaning to yet."""
-    for s in statements:
+    latent = {s.lhs for s in syntax.statements if s.op in ("=~", "<~")}
+    for s in syntax.statements:
         features = {
-            f"{s.block[-1][0] if s.block else ''}: blocks": bool(s.block),
-            f"the operator {s.op}": s.op in ("|", "~*~", "<~"),
-            "c() modifiers": len(s.settings) > 1,
+            "level: or class: blocks": any(kind != "group" for kind, _ in s.block),
             "efa()": s.efa is not None,
             "rv()": any(setting.rv for setting in s.settings),
             "data()": any(setting.data for setting in s.settings),
-            "lower() and upper()": any(x.lower is not None or x.upper is not None for x in s.settings),
-            "products of latent variables": any(name in roles.latent for name in s.parts + s.lhs_parts),
+            "products of latent variables": not latent.isdisjoint(s.parts + s.lhs_parts),
         }
         for feature, used in features.items():
             if used:

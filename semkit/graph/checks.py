@@ -9,7 +9,7 @@ from semkit.graph.paths import Roles
 from semkit.graph.table import Parameter, ParameterTable, Status
 from semkit.messages import Problem, listing
 from semkit.syntax.expressions import names_in
-from semkit.syntax.statements import Syntax, canonical
+from semkit.syntax.statements import Syntax, canonical, spelled
 
 
 def refuse_label_for_product(syntax: Syntax, columns: Container[str]) -> None:
@@ -72,6 +72,20 @@ def model_problems(table: ParameterTable, columns: Container[str]) -> list[Probl
     return list(dict.fromkeys(problems))
 
 
+def labels_across_groups(syntax: Syntax, groups: int) -> Iterator[Problem]:
+    """One label stands for the same parameter in every group, which is easily meant as a mere name."""
+    tied = [
+        f"{spelled(s.lhs, s.op, s.rhs)} ({s.settings[0].label})"
+        for s in syntax.statements
+        if len(s.settings) == 1 and s.settings[0].label and s.settings[0].fixed is None and not s.block
+    ]
+    if tied and groups > 1:
+        yield Problem(
+            f"A single label holds these parameters equal across groups: {listing(tied)}. Write c(a1, a2)* "
+            "to let a parameter differ, or c(a, a)* to confirm."
+        )
+
+
 def _shadowed_columns(roles: Roles, columns: Container[str]) -> Iterator[Problem]:
     for name in roles.latent:
         if name in columns:
@@ -128,8 +142,8 @@ def _means_held_at_zero(roles: Roles, rows: Sequence[Parameter]) -> Iterator[Pro
     held = [
         row.lhs
         for row in rows
-        if row.op == "~1" and row.status is Status.FIXED and not row.line
-        if row.lhs not in measuring and row.lhs not in roles.latent
+        if row.op == "~1" and row.by_default
+        if row.lhs not in measuring and row.lhs not in roles.latent and row.lhs not in roles.thresholds
     ]
     if held:
         yield Problem(

@@ -54,8 +54,8 @@ def tie(rows: Sequence[Parameter], ties: Iterable[tuple[int, int]]) -> tuple[lis
                     f"are fixed at {fixed[0].value:g} and {other.value:g}. Free one, or untie them."
                 )
         for i in members:
-            if rows[i].status is Status.SAMPLE:
-                raise ModelError(f"{rows[i]} is held at its sample value. To tie it, pass fixed_x=False.")
+            if rows[i].status in (Status.SAMPLE, Status.DERIVED):
+                raise ModelError(f"{rows[i]} is not estimated, so nothing can be held equal to it. Untie it.")
             leaders[i] = members[0]
             if fixed:
                 rows[i] = rows[i]._replace(status=Status.FIXED, value=fixed[0].value)

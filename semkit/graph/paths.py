@@ -1,7 +1,8 @@
 """The path graph, and the role that each variable plays in it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import TYPE_CHECKING, TypeAlias
 
 import networkx as nx
@@ -59,6 +60,10 @@ class Roles:
     exogenous_factors: tuple[str, ...]  # No path enters them.
     outcomes: tuple[str, ...]  # Dependent, but neither predictors nor indicators
     products: dict[str, tuple[str, ...]]
+    composites: dict[str, tuple[str, ...]]
+    # The options and the data add these:
+    auxiliary: tuple[str, ...] = ()  # Not among `observed`
+    thresholds: dict[str, int] = field(default_factory=dict)  # How many each ordinal variable has
 
 
 def roles_in(graph: PathGraph) -> Roles:
@@ -66,15 +71,19 @@ def roles_in(graph: PathGraph) -> Roles:
     stated = sorted((edge["statement"] for *_, edge in graph.edges(data=True)), key=lambda s: s.order)
     indicators: dict[str, list[str]] = {}
     predictors: dict[str, list[str]] = {}
+    composites: dict[str, list[str]] = {}
     modelled = {name for name, node in nodes.items() if node["stated"]}
     for statement in stated:
         if statement.op == "=~":
             indicators.setdefault(statement.lhs, []).append(statement.rhs)
         elif statement.op == "~":
             predictors.setdefault(statement.lhs, []).append(statement.rhs)
+        elif statement.op == "<~":
+            composites.setdefault(statement.lhs, []).append(statement.rhs)
         else:
             modelled.update((statement.lhs, statement.rhs))
     _refuse_double_paths(graph, indicators, predictors)
+    _require_plain_composites(graph, composites, indicators)
 
     measuring = dict.fromkeys(name for names in indicators.values() for name in names)
     predicting = dict.fromkeys(s.rhs for s in stated if s.op == "~")
@@ -84,8 +93,8 @@ def roles_in(graph: PathGraph) -> Roles:
     # A product of a dependent variable is not exogenous either.
     modelled.update(name for name, parts in products.items() if not predictors.keys().isdisjoint(parts))
     covariates = [x for x in predicting if not (is_latent[x] or x in entered or x in modelled)]
-    in_order = dict.fromkeys([*measuring, *predictors, *predicting, *graph])
-    latent = [name for name in dict.fromkeys([*indicators, *graph]) if is_latent[name]]
+    in_order = dict.fromkeys([*measuring, *chain(*composites.values()), *predictors, *predicting, *graph])
+    latent = [name for name in dict.fromkeys([*indicators, *composites, *graph]) if is_latent[name]]
     outcomes = [y for y in predictors if y not in measuring and y not in predicting]
     return Roles(
         observed=tuple(name for name in in_order if not is_latent[name]),
@@ -96,6 +105,7 @@ def roles_in(graph: PathGraph) -> Roles:
         exogenous_factors=tuple(name for name in latent if name not in entered),
         outcomes=(*(y for y in latent if y in outcomes), *(y for y in outcomes if not is_latent[y])),
         products=products,
+        composites={composite: tuple(names) for composite, names in composites.items()},
     )
 
 
@@ -109,6 +119,22 @@ def _refuse_double_paths(
                 raise ModelError(
                     f"Model line {line}: {name} =~ {outcome} and {outcome} ~ {name} are the same path. "
                     "Keep one."
+                )
+
+
+def _require_plain_composites(
+    graph: PathGraph, composites: dict[str, list[str]], indicators: dict[str, list[str]]
+) -> None:
+    """A composite carries all that its indicators have to do with the rest of the model."""
+    for composite, names in composites.items():
+        line = graph.nodes[composite]["line"]
+        if composite in indicators:
+            raise ModelError(f"Model line {line}: {composite} is defined by both <~ and =~. Use one, and ~.")
+        for name in names:
+            if graph.nodes[name]["latent"] or graph.degree(name) > 1:
+                raise ModelError(
+                    f"Model line {line}: {name} is part of the composite {composite}, so it must be observed "
+                    f"and in no other path or covariance. Relate {composite} instead, or use ~."
                 )
 
 

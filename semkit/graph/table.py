@@ -1,5 +1,6 @@
 """The parameter table: every parameter of a model, stated or default."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
@@ -14,7 +15,8 @@ class Status(Enum):
 
     FREE = "free"
     FIXED = "fixed"
-    SAMPLE = "sample"  # A moment of fixed covariates
+    SAMPLE = "sample"  # A moment of fixed covariates, or of a composite's indicators
+    DERIVED = "derived"  # A function of other parameters
 
 
 class Parameter(NamedTuple):
@@ -27,13 +29,13 @@ class Parameter(NamedTuple):
     label: str = ""
     equal: str = ""
     line: int = 0  # 0 for a default parameter
+    lower: float | None = None
+    upper: float | None = None
+    by_default: bool = False  # Fixed by convention, not by the user
 
     @property
     def key(self) -> Key:
         return canonical(self.lhs, self.op, self.rhs)
-
-    def fixed_at(self, value: float) -> "Parameter":
-        return self._replace(status=Status.FIXED, value=value)
 
     def __str__(self) -> str:
         return spelled(self.lhs, self.op, self.rhs)
@@ -55,8 +57,9 @@ class ParameterTable:
     equalities: tuple[LinearEquality, ...]
     formulas: Formulas
     has_means: bool
+    groups: tuple[Hashable, ...] = ()
 
     def name(self, row: int) -> str:
         """Name a row in a message."""
         parameter = self.rows[row]
-        return f"{parameter} (group {parameter.block + 1})" if len(self.roles) > 1 else str(parameter)
+        return f"{parameter} (group {self.groups[parameter.block]})" if self.groups else str(parameter)

@@ -13,25 +13,51 @@ from semkit.algebra.dense import (
     plus_diagonal,
     where_true,
 )
+from semkit.data.sample import in_group
+from semkit.estimation.solve import Solution
 from semkit.graph.table import Status
+from semkit.inference.delta import row_values
 from semkit.lisrel.structure import State
 from semkit.messages import Problem, listing
 
 
-def solution_problems(state: State) -> Iterator[Problem]:
-    layout, matrices = state.structure.layout, state.matrices
-    totals = np.abs(state.implied.variances())
+def solution_problems(solution: Solution) -> Iterator[Problem]:
+    state, table = solution.point.state, solution.structure.table
+    layout, matrices = state.structure.layout, state.joint.matrices
+    totals = np.abs(state.joint.implied.variances())
     p = len(layout.observed)
     for cov, names, total in (
         (matrices.residual_cov, layout.observed, totals[:, :p]),
         (matrices.disturbance_cov, layout.structural, totals[:, p:]),
     ):
+        # An auxiliary variable covaries with residuals on factors' behalf, which need not be proper.
+        kept = [i for i, name in enumerate(names) if name not in table.roles[0].auxiliary]
+        cov, total = cov.take(kept, 1).take(kept, 2), total[:, kept]
         # Variances at zero are proper, so a hair is added before the test.
         proper = np.isfinite(log_determinant(plus_diagonal(cov, 1e-9 * total + 1e-300)))
         for block in where_true(~proper):
-            where = f" in group {block + 1}" if len(cov) > 1 else ""
-            yield from _improper(cov[block], total[block], names, where)
+            yield from _improper(
+                cov[block], total[block], [names[i] for i in kept], in_group(table.groups, block)
+            )
+    if solution.active:
+        yield Problem(
+            f"The solution lies on the bound {listing(solution.active)}. Standard errors treat that as an "
+            "equality, and the chi-square test keeps its degrees of freedom; both are approximate."
+        )
+    yield from _undefined(state)
     yield from _reversed_markers(state)
+
+
+def _undefined(state: State) -> Iterator[Problem]:
+    definitions = state.structure.table.formulas.definitions
+    if definitions:
+        for definition, value in zip(
+            definitions, row_values(state, state.values)[-len(definitions) :], strict=True
+        ):
+            if not np.isfinite(value):
+                yield Problem(
+                    f"{definition} has no finite value at the estimates. Check its roots, logs and ratios."
+                )
 
 
 def _improper(cov: Array, total: Array, names: Sequence[str], where: str) -> Iterator[Problem]:
@@ -41,7 +67,7 @@ def _improper(cov: Array, total: Array, names: Sequence[str], where: str) -> Ite
         kind = "variance" if np.isclose(-variances[i], total[i]) else "residual variance"
         yield Problem(
             f"The {kind} of {names[i]}{where} is negative ({_rounded(variances[i])}). The solution is "
-            "improper: the model may be misspecified, or the sample too small."
+            "improper. Unless it was fixed so, the model may be misspecified, or the sample too small."
         )
     kept = np.setdiff1d(np.arange(len(names)), negative)
     names, cov = [names[i] for i in kept], cov[np.ix_(kept, kept)]
@@ -72,11 +98,12 @@ def _reversed_markers(state: State) -> Iterator[Problem]:
     for i, (row, value) in enumerate(zip(table.rows, state.values.ravel()[cells].tolist(), strict=True)):
         if row.op == "=~" and value:
             loadings.setdefault((row.block, row.lhs), []).append((i, value))
-    for (_, factor), ((first, sign), *others) in loadings.items():
+    variances, nodes = state.joint.implied.variances(), state.structure.layout.nodes
+    for (block, factor), ((first, sign), *others) in loadings.items():
         against = [
             table.rows[i].rhs for i, v in others if v * sign < 0 and table.rows[i].status is Status.FREE
         ]
-        if sign > 0 and 2 * len(against) > len(others) + 1:
+        if sign > 0 and variances[block, nodes[factor]] > 0 and 2 * len(against) > len(others) + 1:
             marker = table.rows[first].rhs
             yield Problem(
                 f"{factor} follows {marker}, which runs against most of its indicators: a high {factor} "

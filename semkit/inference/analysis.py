@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from semkit.algebra.arrow import Covariance
 from semkit.data.sample import Sample
-from semkit.estimation.normal import Normal
+from semkit.estimation.catalogue import DISCREPANCIES
+from semkit.estimation.setting import Setting
 from semkit.estimation.solve import Solution, solve
 from semkit.graph.table import ParameterTable
 from semkit.inference.admissibility import solution_problems
-from semkit.inference.chisquare import free_moments
-from semkit.inference.covariance import parameter_covariance
+from semkit.inference.chisquare import ModelTest, model_test
+from semkit.inference.covariance import Sandwich, parameter_covariance
 from semkit.inference.delta import Estimates, with_errors
 from semkit.inference.measures import fit_measures
 from semkit.inference.standardize import Standardizer
@@ -23,10 +26,17 @@ from semkit.options import Options
 class Analysis:
     """What is costly and not always wanted is worked out on first use."""
 
-    sample: Sample
-    options: Options
+    setting: Setting
     solution: Solution
     problems: tuple[Problem, ...]
+
+    @property
+    def sample(self) -> Sample:
+        return self.setting.sample
+
+    @property
+    def options(self) -> Options:
+        return self.setting.options
 
     @property
     def table(self) -> ParameterTable:
@@ -37,8 +47,16 @@ class Analysis:
         return self.solution.point.state
 
     @cached_property
+    def sandwich(self) -> Sandwich:
+        return Sandwich(self.solution, self.options)
+
+    @cached_property
     def covariance(self) -> Covariance | None:
-        return parameter_covariance(self.solution, self.options)
+        return parameter_covariance(self.sandwich)
+
+    @cached_property
+    def test(self) -> ModelTest:
+        return model_test(self.sandwich, self.setting)
 
     @cached_property
     def estimates(self) -> Estimates:
@@ -56,17 +74,19 @@ class Analysis:
 
     @cached_property
     def measures(self) -> dict[str, float]:
-        return fit_measures(self.solution, self.sample, self.options)
+        return fit_measures(self.sandwich, self.setting, self.test)
 
 
 def analyse(table: ParameterTable, sample: Sample, options: Options, problems: list[Problem]) -> Analysis:
     """Fit the model. `problems` are those already known."""
-    discrepancy = Normal.of(sample, options)
-    structure = compile_model(table, sample, discrepancy.target)
-    solution = solve(structure, discrepancy, free_moments(table, sample), options.max_iter)
-    found = solution_problems(solution.point.state) if solution.converged else [_not_converged(solution)]
+    fixed = [[name in roles.covariates for name in sample.variables] for roles in table.roles]
+    setting = Setting(sample, options, np.array(fixed) & bool(options.fixed_x))
+    discrepancy = DISCREPANCIES[options.discrepancy](setting)
+    structure = compile_model(table, sample.variables, discrepancy.joint, sample.given)
+    solution = solve(structure, discrepancy, setting.count(table), options.max_iter)
+    found = solution_problems(solution) if solution.converged else [_not_converged(solution)]
     ranked = sorted(dict.fromkeys([*found, *sample.problems, *problems]), key=lambda p: not p.serious)
-    return Analysis(sample, options, solution, tuple(ranked))
+    return Analysis(setting, solution, tuple(ranked))
 
 
 def _not_converged(solution: Solution) -> Problem:

@@ -1,66 +1,156 @@
-"""The test of exact fit, for the model and for the baseline that fit indices compare it with."""
+"""Tests of exact fit: plain, scaled for non-normal data, or based on the residuals."""
 
 import math
-from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from scipy import special
 
-from semkit.data.sample import Sample
-from semkit.estimation.newton import minimize
-from semkit.estimation.objective import Discrepancy, MomentObjective, MomentPoint
-from semkit.estimation.start import free_parameters, saturated_values
-from semkit.graph.formulas import Formulas
-from semkit.graph.table import Parameter, ParameterTable, Status
-from semkit.lisrel.structure import Structure, compile_model
-from semkit.options import Options
+from semkit.algebra.dense import Array, symmetric_inverse, times
+from semkit.estimation import weights
+from semkit.estimation.normal import normal_information
+from semkit.estimation.setting import Setting
+from semkit.inference.covariance import Sandwich
+from semkit.lisrel.moments import Moments
 
 
 @dataclass(frozen=True, slots=True)
 class ChiSquare:
+    """`statistic` is the raw one divided by `scale`, plus `shift`."""
+
     statistic: float
     df: float
+    scale: float = 1.0
+    shift: float = 0.0
+    has_reference: bool = True  # Whether it follows the chi-square distribution
+
+    @property
+    def raw(self) -> float:
+        return (self.statistic - self.shift) * self.scale
 
     @property
     def pvalue(self) -> float:
-        return float(special.chdtrc(self.df, max(self.statistic, 0.0))) if self.df > 0 else math.nan
+        if self.df <= 0 or not self.has_reference:
+            return math.nan
+        return float(special.chdtrc(self.df, max(self.statistic, 0.0)))
+
+    def with_mean(self, trace: float) -> "ChiSquare":
+        """Rescale a statistic whose mean under the null is `trace`."""
+        if self.df <= 0:
+            return ChiSquare(self.statistic, self.df, math.nan)
+        scale = trace / self.df if trace > 0 else math.nan
+        return ChiSquare(self.statistic / scale, self.df, scale)
+
+    def with_mean_and_variance(self, trace: float, trace_of_square: float) -> "ChiSquare":
+        """Scale and shift a statistic with mean tr(UΓ) and variance 2·tr(UΓUΓ)."""
+        if self.df <= 0 or not trace_of_square > 0:
+            return self.with_mean(math.nan)
+        scale = math.sqrt(trace_of_square / self.df)
+        shift = self.df - trace / scale
+        return ChiSquare(self.statistic / scale + shift, self.df, scale, shift)
 
 
-def free_moments(table: ParameterTable, sample: Sample) -> int:
-    """Count the sample moments, less those that fixed covariates take as given."""
-    p = len(sample.variables)
-    given = sum(row.status is Status.SAMPLE for row in table.rows)
-    return len(sample.nobs) * (p * (p + 1) // 2 + p * table.has_means) - given
+@dataclass(frozen=True, slots=True)
+class ModelTest:
+    plain: ChiSquare
+    scaled: ChiSquare | None = None
+    mean_scaled: ChiSquare | None = None  # What robust indices rest on, whatever `scaled` is
+    traces: tuple[float, float] | None = None  # tr(A⁻¹B) of the model and of the saturated model
 
 
-def exact_fit(point: MomentPoint, discrepancy: Discrepancy, sample: Sample) -> ChiSquare:
-    structure = point.state.structure
-    statistic = 2 * float(point.value * discrepancy.sizes.sum())
-    df = free_moments(structure.table, sample) - structure.map.size
-    return ChiSquare(0.0 if statistic < 1e-12 * sample.total else statistic, df)
+def model_test(parts: Sandwich, setting: Setting) -> ModelTest:
+    solution = parts.solution
+    df = setting.count(solution.structure.table) - solution.parameters
+    statistic = 2 * float(solution.point.value) * solution.size
+    if statistic < 1e-12 * solution.size * solution.discrepancy.unit:
+        statistic = 0.0
+    plain = ChiSquare(statistic if setting.sample.has_saturated_fit else math.nan, df)
+    return _TESTS[setting.options.test](parts, plain)
 
 
-def fit_baseline(
-    structure: Structure, discrepancy: Discrepancy, sample: Sample, options: Options
-) -> MomentPoint:
-    """Fit the model in which only covariates covary."""
-    baseline = compile_model(_independence(structure.table, options), sample, discrepancy.target)
-    objective = MomentObjective(baseline, discrepancy)
-    start = objective(free_parameters(baseline, saturated_values(baseline, discrepancy.target)))
-    return minimize(objective, start, Options().max_iter).point
+def _unreferenced(parts: Sandwich, plain: ChiSquare) -> ChiSquare:
+    """A statistic is asymptotically chi-square only if its weights are efficient."""
+    efficient = not parts.options.discrepancy.endswith(("unweighted", "diagonal"))
+    return ChiSquare(plain.statistic, plain.df, has_reference=efficient)
 
 
-def _independence(table: ParameterTable, options: Options) -> ParameterTable:
-    rows = []
-    for block, roles in enumerate(table.roles):
-        status = dict.fromkeys(roles.observed, Status.FREE)
-        status |= dict.fromkeys(roles.covariates, Status.SAMPLE if options.fixed_x else Status.FREE)
-        pairs = [(y, y) for y in roles.observed if y not in roles.covariates]
-        pairs += combinations_with_replacement(roles.covariates, 2)
-        rows += [Parameter(a, "~~", b, block, status[a]) for a, b in pairs]
-        if table.has_means:
-            rows += [Parameter(y, "~1", "", block, status[y]) for y in roles.observed]
-    roles_without_paths = tuple(replace(r, latent=(), indicators={}, predictors={}) for r in table.roles)
-    return ParameterTable(
-        tuple(rows), roles_without_paths, tuple(range(len(rows))), (), Formulas({}), table.has_means
+def residual_trace(parts: Sandwich) -> float:
+    """Return tr(UΓ), for U = W - WΔ(Δ'WΔ)⁻¹Δ'W."""
+    return sum(gamma.trace() for gamma in parts.squares.gammas) - parts.bread.trace_with(parts.moment_meat)
+
+
+def _satorra_bentler(parts: Sandwich, plain: ChiSquare) -> ModelTest:
+    scaled = plain.with_mean(residual_trace(parts))
+    return ModelTest(_unreferenced(parts, plain), scaled, scaled)
+
+
+def _scaled_shifted(parts: Sandwich, plain: ChiSquare) -> ModelTest:
+    trace, bread, meat = residual_trace(parts), parts.bread, parts.moment_meat
+    square = sum(gamma.trace_of_square() for gamma in parts.squares.gammas)
+    square += bread.sandwich(meat).trace_with(meat)
+    square -= 2 * bread.trace_with(parts.summed(parts.spread.mT @ parts.spread))
+    return ModelTest(
+        _unreferenced(parts, plain), plain.with_mean_and_variance(trace, square), plain.with_mean(trace)
     )
+
+
+def _yuan_bentler(parts: Sandwich, plain: ChiSquare) -> ModelTest:
+    likelihood = parts.solution.discrepancy.likelihood
+    assert likelihood is not None
+    model = parts.bread.trace_with(parts.score_meat)
+    saturated = math.nan if math.isnan(plain.statistic) else likelihood.saturated_trace
+    scaled = plain.with_mean(saturated - model)
+    return ModelTest(plain, scaled, scaled, (model, saturated))
+
+
+def _irreducible(parts: Sandwich, value: Array, gradient: Array, information: Array) -> float:
+    """Browne's (1984) statistic: what no change of θ could remove from an efficient sum of squares."""
+    solution = parts.solution
+    gradient = parts.state.pull(solution.point.shares * gradient[..., None])
+    inverse = parts.summed(information, pad=1.0).inverse(solution.directions if solution.equalities else None)
+    removable = (gradient.T @ (inverse @ gradient)).item()
+    return max(2 * float(value @ solution.discrepancy.sizes) - solution.size * removable, 0.0)
+
+
+def normal_residual_statistic(parts: Sandwich, cov: Array) -> float:
+    """Return Browne's statistic with the weights of normal data that have this covariance matrix."""
+    target, state = parts.solution.discrepancy.target, parts.state
+    residual, gap = target.cov - state.moments.cov, target.mean - state.moments.mean
+    precision = symmetric_inverse(cov)
+    slope = Moments(-0.5 * precision @ residual @ precision, -times(precision, gap))
+    value = -0.5 * ((slope.cov * residual).sum((-2, -1)) + (slope.mean * gap).sum(-1))
+    gradient = state.tangent.gradient(slope, state.tangent.gram(slope))
+    return _irreducible(parts, value, gradient, normal_information(precision, state.tangent))
+
+
+def _browne_normal(parts: Sandwich, plain: ChiSquare) -> ModelTest:
+    return ModelTest(ChiSquare(normal_residual_statistic(parts, parts.squares.target.cov), plain.df))
+
+
+def _browne_free(parts: Sandwich, plain: ChiSquare) -> ModelTest:
+    misfit = weights.fully_weighted(weights.unweighted(parts.squares.setting)).at(parts.state.moments)
+    jacobian = misfit.jacobian(parts.state.tangent)
+    gradient = (jacobian.mT @ misfit.residuals)[..., 0]
+    return ModelTest(ChiSquare(_irreducible(parts, misfit.value, gradient, jacobian.mT @ jacobian), plain.df))
+
+
+_TESTS: dict[str, Callable[[Sandwich, ChiSquare], ModelTest]] = {
+    "standard": lambda parts, plain: ModelTest(_unreferenced(parts, plain)),
+    "satorra.bentler": _satorra_bentler,
+    "scaled.shifted": _scaled_shifted,
+    "yuan.bentler.mplus": _yuan_bentler,
+    "browne.residual.nt": _browne_normal,
+    "browne.residual.adf": _browne_free,
+}
+
+
+def complete_data_test(parts: Sandwich, df: float) -> ChiSquare | None:
+    """Return the ML statistic of complete continuous data, scaled by its mean under exact fit."""
+    state, solution = parts.state, parts.solution
+    fit = solution.discrepancy.complete_fit(state.moments, state.tangent)
+    if fit is None:
+        return None
+    bread = solution.invert(parts.summed(fit.information, pad=1.0))
+    trace = float(fit.trace.sum()) - bread.trace_with(parts.summed(fit.mixed + fit.mixed.mT))
+    trace += bread.sandwich(parts.summed(fit.meat)).trace_with(parts.summed(fit.normal))
+    return ChiSquare(2 * float(fit.value @ parts.squares.setting.sample.nobs), df).with_mean(trace)

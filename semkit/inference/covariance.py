@@ -1,13 +1,96 @@
-"""The sampling covariance of the free parameters."""
+"""The sampling covariance of the free parameters, and the sandwiches that robust tests share with it."""
 
-from semkit.algebra.arrow import Covariance
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from semkit.algebra.arrow import Arrow, Covariance
+from semkit.algebra.dense import Array
+from semkit.estimation.gamma import gram
+from semkit.estimation.least_squares import LeastSquares
 from semkit.estimation.solve import Solution
+from semkit.estimation.weights import explained_cov
 from semkit.options import Options
 
 
-def parameter_covariance(solution: Solution, options: Options) -> Covariance | None:
-    if solution.inverse_information is None or options.se == "none":
+class Sandwich:
+    """The parts of a solution's asymptotic covariance, per observation, each worked out at most once."""
+
+    def __init__(self, solution: Solution, options: Options) -> None:
+        self.solution = solution
+        self.options = options
+        self.state = solution.point.state
+
+    def summed(self, by_block: Array, pad: float = 0.0) -> Arrow:
+        """Turn a quadratic form in each block's cells, (G, k, k), into their weighted sum in θ."""
+        return self.state.pull_square(self.solution.point.shares * by_block, pad)
+
+    @cached_property
+    def bread(self) -> Covariance:
+        """The inverse of the information that the options name."""
+        solution = self.solution
+        if self.options.information == "expected":
+            assert solution.inverse_information is not None
+            return solution.inverse_information
+        if self.options.information == "observed":
+            return solution.invert(solution.point.hessian)
+        return solution.invert(self.summed(self._score_products, pad=1.0))
+
+    @cached_property
+    def _score_products(self) -> Array:
+        likelihood, state = self.solution.discrepancy.likelihood, self.state
+        assert likelihood is not None
+        blocks = range(len(state.cells))
+        return np.array([gram(likelihood.scores(state.moments, state.tangent, block)) for block in blocks])
+
+    @cached_property
+    def score_meat(self) -> Arrow:
+        return self.summed(self._score_products)
+
+    @cached_property
+    def squares(self) -> LeastSquares:
+        return self.solution.discrepancy.as_least_squares(self.state.moments)
+
+    @cached_property
+    def jacobian(self) -> Array:
+        """The whitened Δ, (G, d, k)."""
+        return self.squares.at(self.state.moments).jacobian(self.state.tangent)
+
+    @cached_property
+    def spread(self) -> Array:
+        """The whitened ΓΔ, (G, d, k)."""
+        return self.squares.gamma_times(self.jacobian)
+
+    @cached_property
+    def moment_meat(self) -> Arrow:
+        """Δ'WΓWΔ."""
+        return self.summed(self.jacobian.mT @ self.spread)
+
+    def normal_meat(self) -> Arrow:
+        """Δ'WΓWΔ for the Γ of normal data, which needs no rows."""
+        return self.summed(self.jacobian.mT @ normal_gamma_times(self.squares, self.jacobian))
+
+
+def normal_gamma_times(squares: LeastSquares, columns: Array) -> Array:
+    """Return normal theory's whitened Γ times (G, d, r). On a symmetric X, Γ acts as 2SXS."""
+    target, explained = squares.target, explained_cov(squares)
+    slopes = squares.statistics.slope(target, np.moveaxis(squares.whiten(columns, transposed=True), -1, 0))
+    cov = 2 * (target.cov @ slopes.cov @ target.cov - explained @ slopes.cov @ explained)
+    mean = ((target.cov - explained) @ slopes.mean[..., None])[..., 0]
+    return squares.whiten(np.moveaxis(squares.statistics.vector(target._replace(cov=cov, mean=mean)), 0, -1))
+
+
+_MEATS: dict[str | None, Callable[[Sandwich], Arrow]] = {
+    "robust.huber.white": lambda parts: parts.score_meat,
+    "robust.sem": lambda parts: parts.moment_meat,
+    "robust.sem.nt": Sandwich.normal_meat,
+}
+
+
+def parameter_covariance(parts: Sandwich) -> Covariance | None:
+    se = parts.options.se
+    if not parts.solution.converged or se == "none":
         return None
-    expected = options.information == "expected"
-    inverse = solution.inverse_information if expected else solution.point.hessian.inverse()
-    return inverse * (1 / solution.size)
+    covariance = parts.bread.sandwich(_MEATS[se](parts)) if se in _MEATS else parts.bread
+    return covariance * (1 / parts.solution.size)

@@ -28,7 +28,9 @@ def with_errors(
     est, by_label = _rows_and_definitions(state, values)
     structure = state.structure
     if covariance is None:
-        fixed = np.concatenate([~state.varies.ravel()[structure.map.cells], np.zeros(len(by_label), bool)])
+        fixed = np.concatenate(
+            [~structure.map.varies.ravel()[structure.map.cells], np.zeros(len(by_label), bool)]
+        )
         return Estimates(est, np.where(fixed & (jacobian is None), 0.0, np.nan))
     among_slots = state.push_square(covariance.local())
     variances = np.zeros_like(values)

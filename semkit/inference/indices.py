@@ -14,10 +14,12 @@ def _ratio(numerator: float, denominator: float) -> float:
     return numerator / denominator if denominator else math.nan
 
 
-def incremental(model: ChiSquare, baseline: ChiSquare) -> dict[str, float]:
-    """Compare the model with the baseline."""
+def incremental(model: ChiSquare, baseline: ChiSquare, robust: bool = False) -> dict[str, float]:
+    """Compare the model with the baseline; if robust, by noncentralities on the raw scale."""
     t, df, t0, df0 = model.statistic, model.df, baseline.statistic, baseline.df
     excess, excess0 = t - df, t0 - df0
+    if robust:
+        excess, excess0 = excess * model.scale if df else 0.0, excess0 * baseline.scale
     tli = 1 - _ratio(excess * df0, excess0 * df) if df > 0 and excess0 else 1.0
     nfi = 1 - _ratio(t, t0) if df > 0 else 1.0
     return {
@@ -51,7 +53,7 @@ def noncentrality_interval(test: ChiSquare) -> tuple[float, float]:
 def rmsea(test: ChiSquare, size: float, groups: int) -> dict[str, float]:
     unit = size * test.df / groups  # The noncentrality at an RMSEA of 1
     noncentralities = (max(test.statistic - test.df, 0.0), *noncentrality_interval(test))
-    point, lower, upper = (math.sqrt(value / unit) if unit > 0 else 0.0 for value in noncentralities)
+    point, lower, upper = (math.sqrt(value / unit) if test.df else 0.0 for value in noncentralities)
     return {
         "rmsea": point,
         "rmsea_ci_lower": lower,
@@ -61,7 +63,14 @@ def rmsea(test: ChiSquare, size: float, groups: int) -> dict[str, float]:
     }
 
 
-def gfi(test: ChiSquare, size: float, variables: int) -> dict[str, float]:
+def scaled_rmsea(test: ChiSquare, size: float, groups: int) -> dict[str, float]:
+    """A mean-scaled statistic is read as the raw one with tr(UΓ) degrees of freedom."""
+    if test.df > 0 and not test.shift:
+        test = ChiSquare(test.statistic * test.scale, test.df * test.scale)
+    return rmsea(test, size, groups)
+
+
+def gfi(test: ChiSquare, size: float, variables: float) -> dict[str, float]:
     """Steiger's population GFI, p / (p + 2F), with its interval."""
     lower, upper = noncentrality_interval(test)
     limits = {"gfi": max(test.statistic - test.df, 0.0), "gfi_ci_lower": upper, "gfi_ci_upper": lower}

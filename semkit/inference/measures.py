@@ -1,90 +1,137 @@
-"""Gathers all the fit measures of a solution."""
+"""Gathers all the fit measures of a solution, under lavaan's names."""
 
-import numpy as np
+import math
+from collections.abc import Iterable
 
-from semkit.algebra.dense import Array, outer, symmetric_inverse, times
-from semkit.data.sample import Sample
-from semkit.estimation.solve import Solution
-from semkit.graph.table import Status
+from semkit.estimation.setting import Setting
+from semkit.estimation.statistics import MeansAndCovariances
 from semkit.inference import indices, residuals
-from semkit.inference.chisquare import ChiSquare, exact_fit, fit_baseline
+from semkit.inference.baseline import fit_baseline
+from semkit.inference.chisquare import (
+    ChiSquare,
+    ModelTest,
+    complete_data_test,
+    model_test,
+    normal_residual_statistic,
+)
+from semkit.inference.covariance import Sandwich
 from semkit.lisrel.moments import Moments
-from semkit.options import Options
+
+Measures = dict[str, float]
 
 
-def fit_measures(solution: Solution, sample: Sample, options: Options) -> dict[str, float]:
-    structure, discrepancy, point = solution.structure, solution.discrepancy, solution.point
-    test = exact_fit(point, discrepancy, sample)
-    baseline = exact_fit(fit_baseline(structure, discrepancy, sample, options), discrepancy, sample)
-    parameters, size, groups = structure.map.size, solution.size, len(sample.nobs)
-    has_means = structure.table.has_means
-    return {
-        "npar": parameters,
+def fit_measures(parts: Sandwich, setting: Setting, test: ModelTest) -> Measures:
+    solution, sample = parts.solution, setting.sample
+    null = Sandwich(fit_baseline(solution, setting), setting.options)
+    baseline = model_test(null, setting)
+    size, groups = solution.size, len(sample.nobs)
+    for_gfi = _gfi_statistic(parts, setting, test.plain)
+    measures = {
+        "npar": solution.parameters,
         "ntotal": sample.total,
-        "fmin": float(point.value),
-        **_reported(test),
-        **{f"baseline_{name}": value for name, value in _reported(baseline).items()},
-        **indices.incremental(test, baseline),
-        **_likelihoods(solution, sample),
-        **indices.rmsea(test, size, groups),
+        "fmin": float(solution.point.value)
+        * (1.0 if solution.discrepancy.likelihood else size / sample.total),
+        **_tests(test.plain, baseline.plain),
+        **indices.incremental(test.plain, baseline.plain),
+        **_likelihoods(parts, setting, test),
+        **indices.rmsea(test.plain, size, groups),
         "rmsea_ci_level": indices.CONFIDENCE,
         "rmsea_close_h0": indices.CLOSE,
         "rmsea_notclose_h0": indices.NOT_CLOSE,
-        **residuals.root_mean_squares(
-            discrepancy.target, point.state.moments, sample.nobs / sample.total, has_means
-        ),
-        **_goodness_of_fit(solution, sample, test),
-        **indices.others(test, size, parameters),
-    }
-
-
-def _reported(test: ChiSquare) -> dict[str, float]:
-    return {"chisq": test.statistic, "df": test.df, "pvalue": test.pvalue}
-
-
-def _given(solution: Solution, sample: Sample) -> list[list[int]]:
-    """Return the fixed covariates of each block."""
-    table = solution.structure.table
-    fixed = {(row.block, row.lhs) for row in table.rows if row.status is Status.SAMPLE}
-    return [
-        [sample.variables.index(name) for name in roles.covariates if (block, name) in fixed]
-        for block, roles in enumerate(table.roles)
-    ]
-
-
-def _likelihoods(solution: Solution, sample: Sample) -> dict[str, float]:
-    unrestricted = solution.discrepancy.saturated_loglik(_given(solution, sample))
-    if unrestricted is None:
-        return {}
-    loglik = unrestricted - float(sample.nobs @ solution.point.misfit.value)
-    criteria = indices.information_criteria(loglik, solution.structure.map.size, sample.total)
-    return {"logl": loglik, "unrestricted_logl": unrestricted, **criteria}
-
-
-def _goodness_of_fit(solution: Solution, sample: Sample, test: ChiSquare) -> dict[str, float]:
-    """The GFIs weigh residuals as normal theory does at the implied moments."""
-    target, implied = solution.discrepancy.target, solution.point.state.moments
-    precision = symmetric_inverse(implied.cov)
-    misfit = _normal_square(precision, residuals.raw(target, implied))
-    given = np.zeros_like(target.mean)
-    for block, variables in enumerate(_given(solution, sample)):
-        given[block, variables] = 1.0
-    modelled = Moments(target.cov * (1 - outer(given)), target.mean * (1 - given))
-    lisrel = 1 - float(sample.nobs @ (misfit / _normal_square(precision, modelled))) / sample.total
-    p = len(sample.variables)
-    moments = len(sample.nobs) * (p * (p + 1) // 2 + p * solution.structure.table.has_means)
-    reweighted = ChiSquare(float(solution.discrepancy.sizes @ misfit), test.df)
-    return {
-        **indices.gfi(reweighted, solution.size, p),
+        **residuals.root_mean_squares(solution.discrepancy.target, parts.state.moments, setting),
+        **indices.gfi(for_gfi, size, _variables(setting)),
         "gfi_ci_level": indices.CONFIDENCE,
-        "gfi_lisrel": lisrel,
-        "agfi_lisrel": 1 - moments / test.df * (1 - lisrel) if test.df else 1.0,
-        "pgfi": test.df / moments * lisrel,
+        **(_lisrel_gfi(parts, setting, test.plain.df) if _is_complete_normal(setting) else {}),
+        **indices.others(test.plain, size, solution.parameters),
+    }
+    if test.scaled and baseline.scaled:
+        scaled = _tests(test.scaled, baseline.scaled) | indices.incremental(test.scaled, baseline.scaled)
+        measures |= _suffixed(scaled | indices.scaled_rmsea(test.scaled, size, groups), "scaled")
+        measures |= {"chisq_scaling_factor": test.scaled.scale, "chisq_shift_parameter": test.scaled.shift}
+        measures["baseline_chisq_scaling_factor"] = baseline.scaled.scale
+    if not _is_complete_normal(setting):
+        model, independence = (
+            complete_data_test(parts, test.plain.df),
+            complete_data_test(null, baseline.plain.df),
+        )
+        if model and independence:
+            measures |= _robust((model, model), independence, model.raw, sample.total, setting)
+    elif test.scaled and test.mean_scaled and baseline.mean_scaled:
+        measures |= _robust(
+            (test.mean_scaled, test.scaled), baseline.mean_scaled, for_gfi.statistic, size, setting
+        )
+    return measures
+
+
+def _is_complete_normal(setting: Setting) -> bool:
+    return setting.options.missing != "fiml" and not setting.options.ordered
+
+
+def _suffixed(measures: Measures, suffix: str, names: Iterable[str] = ()) -> Measures:
+    return {f"{name}_{suffix}": measures[name] for name in names or measures}
+
+
+def _tests(model: ChiSquare, baseline: ChiSquare) -> Measures:
+    return {
+        f"{prefix}{name}": value
+        for prefix, test in (("", model), ("baseline_", baseline))
+        for name, value in (("chisq", test.statistic), ("df", test.df), ("pvalue", test.pvalue))
     }
 
 
-def _normal_square(precision: Array, moments: Moments) -> Array:
-    product = precision @ moments.cov
-    return np.asarray(
-        (product * product.mT).sum((-2, -1)) / 2 + (times(precision, moments.mean) * moments.mean).sum(-1)
+def _robust(
+    tests: tuple[ChiSquare, ChiSquare], baseline: ChiSquare, for_gfi: float, size: float, setting: Setting
+) -> Measures:
+    """Indices that estimate their ML counterparts' population values.
+
+    Point estimates rest on the first test, which is scaled by its mean, and intervals on the second.
+    """
+
+    def absolute(test: ChiSquare) -> Measures:
+        rescaled = ChiSquare(for_gfi / test.scale + test.shift, test.df)
+        rmsea = indices.rmsea(test, size / test.scale, len(setting.sample.nobs))
+        return rmsea | indices.gfi(rescaled, size / test.scale, _variables(setting))
+
+    points, intervals = map(absolute, tests)
+    incremental = _suffixed(
+        indices.incremental(tests[0], baseline, robust=True), "robust", ("cfi", "tli", "nnfi", "rni")
     )
+    return incremental | _suffixed(intervals, "robust") | _suffixed(points, "robust", ("rmsea", "gfi"))
+
+
+def _variables(setting: Setting) -> float:
+    return float(setting.sample.present.sum(-1).mean())
+
+
+def _likelihoods(parts: Sandwich, setting: Setting, test: ModelTest) -> Measures:
+    solution, sample = parts.solution, setting.sample
+    if solution.discrepancy.likelihood is None:
+        return {}
+    unrestricted = solution.discrepancy.likelihood.saturated_loglik()
+    loglik = unrestricted - float(sample.nobs @ solution.point.misfit.value)
+    measures = {"logl": loglik, "unrestricted_logl": unrestricted if sample.has_saturated_fit else math.nan}
+    if test.traces:
+        measures["scaling_factor_h0"] = test.traces[0] / max(solution.parameters, 1)
+        measures["scaling_factor_h1"] = test.traces[1] / MeansAndCovariances(setting).modelled().sum()
+    return measures | indices.information_criteria(loglik, solution.parameters, sample.total)
+
+
+def _gfi_statistic(parts: Sandwich, setting: Setting, test: ChiSquare) -> ChiSquare:
+    """Where the data allow it, the GFI rests on the reweighted least-squares statistic."""
+    if not _is_complete_normal(setting):
+        return test
+    return ChiSquare(normal_residual_statistic(parts, parts.state.moments.cov), test.df)
+
+
+def _lisrel_gfi(parts: Sandwich, setting: Setting, df: float) -> Measures:
+    """Jöreskog and Sörbom's indices: the share of the estimator's own sum of squares that is explained."""
+    squares, nobs, modelled = parts.squares, setting.sample.nobs, setting.modelled()
+    target = Moments(squares.target.cov * modelled.cov, squares.target.mean * modelled.mean)
+    total = (squares.whiten(squares.statistics.vector(target)[..., None]) ** 2).sum((-2, -1))
+    gfi = 1 - float(nobs @ (2 * squares.at(parts.state.moments).value / total) / nobs.sum())
+    elements = setting.elements
+    return {
+        "gfi_lisrel": gfi,
+        "agfi_lisrel": 1 - elements / df * (1 - gfi) if df else 1.0,
+        "pgfi": df / elements * gfi,
+    }

@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from semkit.algebra.dense import Array, correlation, diagonal, outer, unit_scale
+from semkit.algebra.dense import correlation, diagonal, outer, unit_scale
+from semkit.errors import OptionError
+from semkit.estimation.setting import Setting
+from semkit.inference.covariance import Sandwich
 from semkit.lisrel.moments import Moments
+from semkit.messages import listing
 
 
 def raw(sample: Moments, implied: Moments) -> Moments:
@@ -30,19 +34,27 @@ def _mplus(sample: Moments, implied: Moments) -> Moments:
     return Moments(np.where(on_diagonal, bentler(sample, implied).cov, difference.cov), difference.mean)
 
 
-def root_mean_squares(sample: Moments, implied: Moments, shares: Array, has_means: bool) -> dict[str, float]:
-    p = sample.mean.shape[-1]
-    elements = p * (p + 1) // 2
+def of_kind(kind: str, parts: Sandwich) -> Moments:
+    kinds = {"raw": raw, "cor": bollen, "cor.bollen": bollen, "cor.bentler": bentler}
+    if str(kind).lower() not in kinds:
+        raise OptionError(f"type={kind!r} is not available. The choices are {listing(map(repr, kinds))}.")
+    return kinds[kind.lower()](parts.solution.discrepancy.target, parts.state.moments)
+
+
+def root_mean_squares(sample: Moments, implied: Moments, setting: Setting) -> dict[str, float]:
+    """Average over the moments that the data have; blocks count by their size."""
+    covered, shares = setting.sample.covered, setting.sample.nobs / setting.sample.total
+    variables = diagonal(1.0 * covered).sum(-1)
+    elements = (covered.sum((-2, -1)) + variables) / 2
     measures = {}
     for name, residual, count in (
         ("rmr", raw(sample, implied), elements),
         ("srmr_bentler", bentler(sample, implied), elements),
-        ("crmr", bollen(sample, implied), max(elements - p, 1)),
+        ("crmr", bollen(sample, implied), np.maximum(elements - variables, 1)),
         ("srmr_mplus", _mplus(sample, implied), elements),
     ):
-        squares = ((residual.cov**2).sum((-2, -1)) + (diagonal(residual.cov) ** 2).sum(-1)) / 2
-        measures[name] = float(
-            shares @ np.sqrt((squares + (residual.mean**2).sum(-1)) / (count + p * has_means))
-        )
+        squares = ((residual.cov**2 * covered).sum((-2, -1)) + (diagonal(residual.cov) ** 2).sum(-1)) / 2
+        with_means = (squares + (residual.mean**2).sum(-1)) / (count + variables * setting.has_means)
+        measures[name] = float(shares @ np.sqrt(with_means))
         measures[f"{name}_nomean"] = float(shares @ np.sqrt(squares / count))
     return {"srmr": measures["srmr_bentler"], **measures}

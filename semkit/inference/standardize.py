@@ -15,21 +15,32 @@ from semkit.lisrel.layout import Layout
 from semkit.lisrel.moments import variance_jacobian
 from semkit.lisrel.structure import State
 
+# The powers of the standard deviations of a cell's row and of its column
+_POWERS = {
+    "=~": (-1, 1),
+    "~": (-1, 1),
+    "<~": (1, -1),
+    "~~": (-1, -1),
+    "~1": (-1, 0),
+    "|": (-1, 0),
+    "~*~": (1, 0),
+}
+
 
 class Standardizer:
     """Works on 2n scales: the total variance of each of the n nodes, then its residual variance."""
 
     def __init__(self, state: State, sample: Sample) -> None:
         self._state, self._sample = state, sample
-        layout, matrices = state.structure.layout, state.matrices
+        layout, matrices = state.structure.layout, state.joint.matrices
         residual = [np.abs(diagonal(matrices.residual_cov)), np.abs(diagonal(matrices.disturbance_cov))]
-        self._variances = np.concatenate([state.implied.variances(), *residual], axis=-1)
+        self._variances = np.concatenate([state.joint.implied.variances(), *residual], axis=-1)
         n = self._variances.shape[-1] // 2
         self._is_variance = (layout.ops == "~~") & (layout.target == layout.source)
-        shift = np.where((layout.ops == "~~") & ~self._is_variance, n, 0)
+        in_composite = np.isin(layout.target, layout.target[layout.ops == "<~"])  # These have no residual.
+        shift = np.where((layout.ops == "~~") & ~self._is_variance & ~in_composite, n, 0)
         self._scales = np.array([layout.target + shift, layout.source + shift])  # (2, K)
-        source_power = np.where(layout.ops == "~~", -1, np.where(layout.ops == "~1", 0, 1))
-        self._powers = np.array([np.full_like(source_power, -1), source_power])
+        self._powers = np.array([_POWERS[op] for op in layout.ops.tolist()]).T
         roles = state.structure.table.roles
         self._products = {name: parts for block in roles for name, parts in block.products.items()}
         self._is_latent = np.zeros(2 * n, dtype=bool)
@@ -48,20 +59,20 @@ class Standardizer:
         """Return the derivative of the std.all values by the moving slots, (G, K, k)."""
         state = self._state
         layout = state.structure.layout
-        identity = np.broadcast_to(
-            np.eye(len(layout.slots), layout.moving), (*state.values.shape, layout.moving)
-        )
-        total = variance_jacobian(state.implied, state.tangent)
+        raw = state.value_jacobian()
+        total = state.chain(variance_jacobian(state.joint.implied, state.joint.tangent).mT).mT
         residual = np.zeros_like(total)
         signs = np.sign(state.values)[:, self._is_variance, None]
-        residual[:, layout.target[self._is_variance]] = signs * identity[:, self._is_variance]
+        residual[:, layout.target[self._is_variance]] = signs * raw[:, self._is_variance]
         with np.errstate(all="ignore"):
-            log_sd = np.concatenate([total, residual], axis=-2) / (2 * self._variances[..., None])
+            log_sd = np.concatenate([total, residual], axis=-2) / (
+                2 * np.where(self._variances, self._variances, 1)[..., None]
+            )
             log_multiplier = (self._powers[..., None] * log_sd[:, self._scales]).sum(1)
             for slot, parts in self._product_paths():
                 inside = [layout.nodes[part] for part in parts if part in layout.nodes]
                 log_multiplier[:, slot] += log_sd[:, inside].sum(1) - log_sd[:, layout.source[slot]]
-            direct = self._centred(identity) * self._full_multiplier()[..., None]
+            direct = self._centred(raw) * self._full_multiplier()[..., None]
             return np.asarray(direct + self.values()[..., None] * log_multiplier)
 
     def _multiplier(self, variances: Array) -> Array:

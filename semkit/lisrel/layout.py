@@ -4,8 +4,8 @@
     η = α + Bη + Γξ + ζ        Ψ = cov ζ,  Φ = cov ξ,  κ = E ξ
 
 The m structural variables (η, ξ) are stacked, so that [[B, Γ], [0, 0]] is one array, as are diag(Ψ, Φ)
-and (α, κ). A *slot* is one cell, together with its mirror image if it is a covariance. All blocks share
-the K slots, and a block that lacks a parameter has zero there.
+and (α, κ). A *slot* is one cell, together with its mirror image if it is a covariance; thresholds and scale
+factors have slots but no cells. All blocks share the K slots, and one that lacks a parameter has zero there.
 """
 
 from collections.abc import Iterable
@@ -47,12 +47,13 @@ class Layout:
     source: Index  # (K,), the node of its column; for an intercept, the target again
     cells: Index  # (2, K), positions in the flat storage of the matrices
     unit_loadings: Index
+    thresholds: Index  # (t,), their slots in the order of the variables
 
     def matrices(self, values: Array) -> Matrices:
         """Spread the slots' values (..., K) over the matrices."""
         shapes, starts = _storage(len(self.observed), len(self.structural))
         batch = values.shape[:-1]
-        flat = np.zeros((*batch, starts[-1]))
+        flat = np.zeros((*batch, starts[-1] + 1), values.dtype)  # The last cell takes the slots without one.
         flat[..., self.unit_loadings] = 1.0
         flat[..., self.cells] = values[..., None, :]
         return Matrices(*(flat[..., starts[i] : starts[i + 1]].reshape(batch + shapes[i]) for i in range(6)))
@@ -66,17 +67,29 @@ def _storage(p: int, m: int) -> tuple[list[tuple[int, int]], list[int]]:
     return shapes, starts
 
 
+def natural_units(layout: Layout, variances: Array) -> Array:
+    """Return the size of one standardized unit of each slot, (..., K), given the nodes' variances."""
+    sd = np.sqrt(np.where(variances != 0, np.abs(variances), 1.0))
+    target, source, ops = sd[..., layout.target], sd[..., layout.source], layout.ops
+    cases = [(ops == "~1") | (ops == "|"), ops == "~~", ops == "<~", ops == "~*~"]
+    return np.select(cases, [target, target * source, source / target, 1 / target], target / source)
+
+
 def layout_of(table: ParameterTable, observed: tuple[str, ...]) -> Layout:
     row_keys = [row.key for row in table.rows]
+    # The cells of a composite's indicators move with its weights, even where their own rows do not.
+    parts = {name for roles in table.roles for names in roles.composites.values() for name in names}
     moving = dict.fromkeys(
-        key for key, row in zip(row_keys, table.rows, strict=True) if row.status is Status.FREE
+        key
+        for key, row in zip(row_keys, table.rows, strict=True)
+        if row.status in (Status.FREE, Status.DERIVED) or row.rhs in parts or row.lhs in parts
     )
     keys = list(moving | dict.fromkeys(row_keys))
     latent = dict.fromkeys(name for roles in table.roles for name in roles.latent)
     eta, xi = _structural_variables(keys, latent, observed)
     p, m = len(observed), len(eta) + len(xi)
     nodes = {name: i for i, name in enumerate((*observed, *eta, *xi))}
-    ends = [arrow(lhs, op, rhs or lhs) for lhs, op, rhs in keys]
+    ends = [(rhs, lhs) if op == "~" else (lhs, lhs if op in ("~1", "|") else rhs) for lhs, op, rhs in keys]
     source, target = np.array([(nodes[a], nodes[b]) for a, b in ends], dtype=np.intp).T
     ops = np.array([op for _, op, _ in keys])
     is_cov = ops == "~~"
@@ -84,8 +97,24 @@ def layout_of(table: ParameterTable, observed: tuple[str, ...]) -> Layout:
     mirrors = np.where(is_cov, _cells(ops, source, target, p, m), cells)
     unit = np.array([i * m + nodes[name] - p for i, name in enumerate(observed) if nodes[name] >= p], np.intp)
     slots = {key: i for i, key in enumerate(keys)}
-    both = np.array([cells, mirrors])
-    return Layout(observed, (*eta, *xi), len(eta), nodes, slots, len(moving), ops, target, source, both, unit)
+    both = np.where((ops == "|") | (ops == "~*~"), -1, [cells, mirrors])
+    cuts = np.array(
+        sorted((observed.index(y), int(t[1:]), i) for (y, op, t), i in slots.items() if op == "|"), np.intp
+    )
+    return Layout(
+        observed,
+        (*eta, *xi),
+        len(eta),
+        nodes,
+        slots,
+        len(moving),
+        ops,
+        target,
+        source,
+        both,
+        unit,
+        cuts.reshape(-1, 3)[:, 2],
+    )
 
 
 def _cells(

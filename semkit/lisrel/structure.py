@@ -6,12 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from semkit.algebra.arrow import Arrow, from_local
-from semkit.algebra.dense import Array, Mask
-from semkit.data.sample import Sample
+from semkit.algebra.dense import Array, Index, Mask
+from semkit.errors import ModelError
 from semkit.graph.table import ParameterTable, Status
+from semkit.lisrel.composites import Composites
+from semkit.lisrel.form import Derivation, Form, chain
 from semkit.lisrel.layout import Layout, layout_of
 from semkit.lisrel.mapping import ParameterMap, parameter_map
-from semkit.lisrel.moments import Moments, Pairs, Tangent, coupling, implied_by, pairs_of, tangent_of
+from semkit.lisrel.moments import Moments, Pairs, pairs_of
+from semkit.lisrel.scales import ResidualVariances, ScaleFactors
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -20,55 +23,112 @@ class Structure:
     layout: Layout
     map: ParameterMap
     pairs: Pairs
+    derivation: Derivation | None
+    derived: Mask  # (G, K), the slots whose reported value is their derived cell
+    given: Index  # The structural variables that are conditioned on
+    given_moments: Array  # (G, K), their moments, which the conditional model leaves out
 
     def at(self, theta: Array) -> "State":
         return State(self, theta)
 
 
-def compile_model(table: ParameterTable, sample: Sample, moments: Moments) -> Structure:
-    """Compile the table, holding the moments of fixed covariates at those given."""
-    layout = layout_of(table, sample.variables)
+def compile_model(
+    table: ParameterTable, variables: tuple[str, ...], moments: Moments, given: tuple[str, ...] = ()
+) -> Structure:
+    """Compile the table, taking what it holds at sample values from `moments`, conditional on `given`."""
+    layout = layout_of(table, variables)
     mapping = parameter_map(table, layout)
-    index = {name: i for i, name in enumerate(sample.variables)}
-    offset = mapping.offset.copy()
+    index = {name: i for i, name in enumerate(variables)}
+    offset, given_moments = mapping.offset.copy(), np.zeros_like(mapping.offset)
+    derived = np.zeros(offset.shape, dtype=bool)
     for row, cell in zip(table.rows, mapping.cells, strict=True):
         if row.status is Status.SAMPLE:
             at = row.block, index[row.lhs]
-            offset.flat[cell] = moments.cov[*at, index[row.rhs]] if row.rhs else moments.mean[at]
-    return Structure(table, layout, replace(mapping, offset=offset), pairs_of(layout))
+            value = moments.cov[*at, index[row.rhs]] if row.rhs else moments.mean[at]
+            (given_moments if row.lhs in given else offset).flat[cell] = value
+        elif row.status is Status.DERIVED:
+            derived.flat[cell] = True
+    for block, roles in enumerate(table.roles):
+        for name in index.keys() - {*roles.observed, *roles.auxiliary, *given}:  # Padded as the sample is
+            offset[block, layout.slots[name, "~~", name]] = 1.0
+    nodes = np.array([layout.nodes[name] - len(variables) for name in given], dtype=np.intp)
+    mapping, derivation = replace(mapping, offset=offset), _derivation(table, layout, derived)
+    return Structure(table, layout, mapping, pairs_of(layout), derivation, derived, nodes, given_moments)
 
 
-class State:
-    """The model at one θ (..., q). Derivatives are worked out when first asked for."""
+def _derivation(table: ParameterTable, layout: Layout, derived: Mask) -> Derivation | None:
+    ordinal = list(dict.fromkeys(name for roles in table.roles for name in roles.thresholds))
+    composites = table.roles[0].composites
+    if any(roles.composites != composites for roles in table.roles) or (composites and ordinal):
+        raise ModelError("Composites (<~) need continuous data, and the same indicators in every group.")
+    if composites:
+        return Composites(layout, composites)
+    if not ordinal:
+        return None
+    is_theta = derived[:, layout.ops == "~*~"].any()
+    return ScaleFactors(layout, ordinal) if is_theta else ResidualVariances(layout, ordinal)
+
+
+class State(Form):
+    """The model at one θ (..., q). Derivatives are worked out when first asked for.
+
+    Slots are what the parameter map sets. Cells are the same, except where a derivation sets them.
+    """
 
     def __init__(self, structure: Structure, theta: Array) -> None:
         self.structure = structure
         self.theta = theta
-        self.values = structure.map.values(theta)  # (..., G, K)
-        self.matrices = structure.layout.matrices(self.values)
-        self.implied = implied_by(self.matrices)
-        self.moments = self.implied.moments
-
-    @property
-    def varies(self) -> Mask:
-        """Whether each slot depends on θ, (G, K)."""
-        return self.structure.map.varies
+        self._slots = structure.map.values(theta)
+        cells = self._slots if structure.derivation is None else structure.derivation.cells(self._slots)
+        super().__init__(structure.layout, structure.pairs, cells, structure.given)
 
     @cached_property
-    def tangent(self) -> Tangent:
-        return tangent_of(self.implied, self.structure.pairs)
+    def values(self) -> Array:
+        """The parameters as they are reported, (..., G, K)."""
+        return np.where(self.structure.derived, self.cells, self._slots) + self.structure.given_moments
 
-    def bend(self, gram: Array) -> Array:
-        """Return tr(W ∂²M) for every two cells, (..., G, k, k), given D'WD."""
-        return self.tangent.cross(2 * coupling(self.implied), gram)
+    @cached_property
+    def joint(self) -> Form:
+        """The model for all variables, those conditioned on included."""
+        structure = self.structure
+        if not len(structure.given):
+            return self
+        return Form(
+            structure.layout, structure.pairs, self.cells + structure.given_moments, structure.given[:0]
+        )
+
+    @cached_property
+    def _derived_jacobian(self) -> Array:
+        assert self.structure.derivation is not None
+        return self.structure.derivation.jacobian(self._slots, self)
+
+    def chain(self, rows: Array) -> Array:
+        """Turn r gradients by the moving cells, (..., G, k, r), into gradients by the moving slots."""
+        derivation = self.structure.derivation
+        return rows if derivation is None else chain(rows, derivation.slots, self._derived_jacobian)
+
+    def value_jacobian(self) -> Array:
+        """Return the derivatives of the reported values by the moving slots, (G, K, k)."""
+        identity = np.eye(len(self.structure.layout.slots), self.structure.layout.moving)
+        identity = np.broadcast_to(identity, (len(self.cells), *identity.shape))
+        if self.structure.derivation is None:
+            return identity
+        return np.where(self.structure.derived[..., None], self.chain(identity.mT).mT, identity)
 
     def pull(self, rows: Array) -> Array:
-        """Turn r gradients by the moving slots, (..., G, k, r), into gradients by θ, (..., q, r)."""
-        mapping = self.structure.map
-        return from_local(mapping.pull(rows), mapping.shared)
+        """Turn r gradients by the moving cells, (..., G, k, r), into gradients by θ, (..., q, r)."""
+        return self._pull_slots(self.chain(rows))
 
-    def pull_square(self, matrix: Array, pad: float = 1.0) -> Arrow:
-        """Turn a quadratic form in the moving slots, (..., G, k, k), into one in θ."""
+    def _pull_slots(self, rows: Array) -> Array:
+        return from_local(self.structure.map.pull(rows), self.structure.map.shared)
+
+    def pull_square(self, matrix: Array, pad: float = 1.0, gradient: Array | None = None) -> Arrow:
+        """Turn a quadratic form in the cells, (..., G, k, k), into one in θ; with its gradient, a Hessian."""
+        if (derivation := self.structure.derivation) is not None:
+            matrix = self.chain(self.chain(matrix).mT)
+            if gradient is not None:
+                weights = gradient[..., derivation.slots]
+                matrix += derivation.curvature(self._slots, self, self._derived_jacobian, weights)
         return self.structure.map.pull_square(matrix, pad)
 
     def push_square(self, local: Array) -> Array:
@@ -77,12 +137,12 @@ class State:
         return mapping.push(mapping.push(local).mT)
 
     def row_gradients(self, rows: list[int], jacobian: Array | None = None) -> Array:
-        """Return the gradients (q, r) of table rows, or of transformed rows with this Jacobian (G, K, k)."""
-        blocks, size = self.values.shape
+        """Return the gradients (q, r) of estimated rows, or of any rows under this Jacobian (G, K, k)."""
+        blocks, size = self.cells.shape
         k = self.structure.layout.moving
         block, slot = np.divmod(self.structure.map.cells[rows], size)
         by_slot = np.zeros((blocks, k, len(rows)))
         by_slot[block, :, np.arange(len(rows))] = (
             slot[:, None] == np.arange(k) if jacobian is None else jacobian[block, slot]
         )
-        return self.pull(by_slot)
+        return self._pull_slots(by_slot)

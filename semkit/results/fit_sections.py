@@ -13,11 +13,14 @@ _TESTS: dict[str, list[_Line]] = {
         ("Chi-square", "chisq", rounded),
         ("Degrees of freedom", "df", count),
         ("P-value", "pvalue", probability),
+        ("Scaling factor", "chisq_scaling_factor", rounded),
+        ("Shift", "chisq_shift_parameter", rounded),
     ],
     "Baseline model test": [
         ("Chi-square", "baseline_chisq", rounded),
         ("Degrees of freedom", "baseline_df", count),
         ("P-value", "baseline_pvalue", probability),
+        ("Scaling factor", "baseline_chisq_scaling_factor", rounded),
     ],
     "Fit indices": [
         ("Comparative fit index (CFI)", "cfi", rounded),
@@ -36,16 +39,27 @@ _TESTS: dict[str, list[_Line]] = {
 _LIKELIHOOD: list[_Line] = [
     ("Model", "logl", rounded),
     ("Unrestricted model", "unrestricted_logl", rounded),
+    ("Scaling factor, model", "scaling_factor_h0", rounded),
+    ("Scaling factor, unrestricted model", "scaling_factor_h1", rounded),
     ("Akaike (AIC)", "aic", rounded),
     ("Bayesian (BIC)", "bic", rounded),
     ("Sample-size adjusted BIC", "bic2", rounded),
 ]
+_METHODS = {
+    "satorra.bentler": " (scaled: Satorra-Bentler)",
+    "scaled.shifted": " (scaled and shifted)",
+    "yuan.bentler.mplus": " (scaled: Yuan-Bentler, as in Mplus)",
+    "browne.residual.nt": " (Browne's residual-based, for normal data)",
+    "browne.residual.adf": " (Browne's residual-based, distribution-free)",
+}
 
 
 def fit_sections(analysis: Analysis) -> Iterator[Section]:
     measures = analysis.measures
     if measures["df"] > 0:
-        yield from (_section(title, lines, measures) for title, lines in _TESTS.items())
+        test, *others = (_section(title, lines, measures) for title, lines in _TESTS.items())
+        yield test._replace(title=test.title + _METHODS.get(analysis.options.test, ""))
+        yield from others
     else:
         remark = "The model is saturated (0 degrees of freedom), so its fit cannot be tested or indexed."
         if measures["chisq"] > 1e-4:
@@ -56,6 +70,18 @@ def fit_sections(analysis: Analysis) -> Iterator[Section]:
 
 
 def _section(title: str, lines: list[_Line], measures: dict[str, float]) -> Section:
-    return Section(
-        title, [(caption, show(measures[name])) for caption, name, show in lines if name in measures]
-    )
+    """Give each version of the measures that exists a column of its own."""
+    versions = {
+        heading: suffix
+        for heading, suffix in (("Standard", ""), ("Scaled", "_scaled"), ("Robust", "_robust"))
+        if any(name + suffix in measures for _, name, _ in lines)
+    }
+    rows = []
+    for caption, name, show in lines:
+        if name.endswith(("scaling_factor", "shift_parameter")):
+            cells = ["", show(measures[name])] if measures.get(name) else []
+        else:
+            cells = [show(measures[name + s]) if name + s in measures else "" for s in versions.values()]
+        if any(cells):
+            rows.append((caption, *cells))
+    return Section(title, rows, tuple(versions) if len(versions) > 1 else ())

@@ -1,12 +1,13 @@
 """Tables with a row per variable: the LISREL matrices, moments and explained variances."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import pandas as pd
 
 from semkit.algebra.dense import Array, diagonal
+from semkit.inference import residuals
 from semkit.inference.analysis import Analysis
 from semkit.lisrel.moments import Moments
 from semkit.results.tables import marked
@@ -14,29 +15,72 @@ from semkit.results.tables import marked
 
 @dataclass(frozen=True, slots=True, eq=False)
 class LabelledMoments:
-    """`mean` is None if the model has no mean structure."""
+    """Whatever the model lacks is None. With `slopes` on covariates, the rest is conditional on those."""
 
     cov: pd.DataFrame
     mean: "pd.Series[float] | None"
+    thresholds: "pd.Series[float] | None" = None
+    slopes: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
-        return f"cov\n{self.cov}" + ("" if self.mean is None else f"\n\nmean\n{self.mean.to_string()}")
+        parts = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return "\n\n".join(f"{name}\n{part}" for name, part in parts if part is not None)
 
 
 def _frame(analysis: Analysis, values: Array, rows: Sequence[str], columns: Sequence[str]) -> pd.DataFrame:
     return marked(pd.DataFrame(values, index=list(rows), columns=list(columns), copy=True), analysis)
 
 
-def labelled_moments(analysis: Analysis, moments: Moments, block: int) -> LabelledMoments:
-    names = analysis.sample.variables
-    mean = marked(pd.Series(moments.mean[block], index=list(names), copy=True), analysis)
+def _series(analysis: Analysis, values: Array, names: Sequence[str]) -> "pd.Series[float]":
+    return marked(pd.Series(values, index=list(names), copy=True, dtype=float), analysis)
+
+
+def _present(analysis: Analysis, block: int, without: Sequence[str] = ()) -> tuple[list[int], list[str]]:
+    """Return the positions and names of the observed variables that a block models."""
+    own = set(analysis.table.roles[block].observed) - set(without)
+    positions = [i for i, name in enumerate(analysis.sample.variables) if name in own]
+    return positions, [analysis.sample.variables[i] for i in positions]
+
+
+def _labelled(analysis: Analysis, moments: Moments, block: int) -> LabelledMoments:
+    given = analysis.sample.given
+    at, names = _present(analysis, block, without=given)
+    mean = _series(analysis, moments.mean[block, at], names) if analysis.table.has_means else None
+    thresholds = slopes = None
+    if moments.thresholds is not None:
+        own, labels = _thresholds(analysis, block)
+        thresholds = _series(analysis, moments.thresholds[block, own], labels)
+    if moments.slopes is not None and given:
+        slopes = _frame(analysis, moments.slopes[block, at], names, given)
     return LabelledMoments(
-        _frame(analysis, moments.cov[block], names, names), mean if analysis.table.has_means else None
+        _frame(analysis, moments.cov[block][np.ix_(at, at)], names, names), mean, thresholds, slopes
     )
 
 
+def _thresholds(analysis: Analysis, block: int) -> tuple[list[int], list[str]]:
+    layout = analysis.solution.structure.layout
+    keys = [list(layout.slots)[slot] for slot in layout.thresholds.tolist()]
+    own = [i for i, key in enumerate(keys) if key[0] in analysis.table.roles[block].thresholds]
+    return own, ["".join(keys[i]) for i in own]
+
+
+def implied_moments(analysis: Analysis, block: int) -> LabelledMoments:
+    return _labelled(analysis, analysis.state.moments, block)
+
+
+def residual_moments(analysis: Analysis, kind: str, block: int) -> LabelledMoments:
+    moments = residuals.of_kind(kind, analysis.sandwich)
+    cov = np.where(analysis.sample.covered, moments.cov, np.nan)
+    return _labelled(analysis, moments._replace(cov=cov), block)
+
+
+def coverage(analysis: Analysis, block: int) -> pd.DataFrame:
+    at, names = _present(analysis, block)
+    return _frame(analysis, analysis.sample.coverage[block][np.ix_(at, at)], names, names)
+
+
 def lisrel_matrices(analysis: Analysis, block: int) -> dict[str, pd.DataFrame]:
-    layout, model = analysis.solution.structure.layout, analysis.state.matrices
+    layout, model = analysis.solution.structure.layout, analysis.state.joint.matrices
     y, cut = layout.observed, layout.endogenous
     eta, xi = layout.structural[:cut], layout.structural[cut:]
     parts = {
@@ -51,18 +95,25 @@ def lisrel_matrices(analysis: Analysis, block: int) -> dict[str, pd.DataFrame]:
         parts["nu"] = (model.intercepts[block], y, ("intercept",))
         parts["alpha"] = (model.structural_intercepts[block, :cut], eta, ("intercept",))
         parts["kappa"] = (model.structural_intercepts[block, cut:], xi, ("mean",))
+    if len(layout.thresholds):
+        own, labels = _thresholds(analysis, block)
+        parts["tau"] = (
+            analysis.state.values[block, layout.thresholds[own], None],
+            tuple(labels),
+            ("threshold",),
+        )
     return {name: _frame(analysis, *part) for name, part in parts.items()}
 
 
 def r_squared(analysis: Analysis, block: int) -> "pd.Series[float]":
     """For each variable that a path enters: 1 - residual variance / total variance."""
-    state, roles = analysis.state, analysis.table.roles[block]
+    state, roles = analysis.state.joint, analysis.table.roles[block]
     entered = {*roles.predictors, *(name for names in roles.indicators.values() for name in names)}
     names = [name for name in (*roles.observed, *roles.latent) if name in entered]
-    nodes = [state.structure.layout.nodes[name] for name in names]
+    nodes = [analysis.solution.structure.layout.nodes[name] for name in names]
     residual = np.concatenate(
         [diagonal(state.matrices.residual_cov), diagonal(state.matrices.disturbance_cov)], -1
     )
     with np.errstate(all="ignore"):
         explained = 1 - residual[block, nodes] / state.implied.variances()[block, nodes]
-    return marked(pd.Series(explained, index=names, name="r_squared", dtype=float), analysis)
+    return _series(analysis, explained, names).rename("r_squared")

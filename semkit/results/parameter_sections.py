@@ -13,53 +13,58 @@ from semkit.results.matrices import r_squared
 _HEADER = ("Estimate", "Std.Err", "z-value", "P(>|z|)", "Std.all")
 _TITLES = {
     "=~": "Latent variables",
+    "<~": "Composites",
     "~": "Regressions",
     "~~": "Covariances",
     "~1": "Intercepts",
+    "|": "Thresholds",
     "var": "Variances",
+    "~*~": "Scale factors",
 }
 
 
 def parameter_sections(analysis: Analysis) -> Iterator[Section]:
     table = analysis.table
+    reported = tables.reported_rows(table)
     results = list(tables.estimates(analysis, 0.95).itertuples())
     suffix = "" if analysis.solution.converged else f" ({tables.NOT_CONVERGED})"
     blocks: list[dict[str, list[tuple[Parameter, Any]]]] = [
         {kind: [] for kind in _TITLES} for _ in table.roles
     ]
-    for row, result in zip(table.rows, results, strict=False):
+    for row, result in zip(reported, results, strict=False):
         if _is_shown(row):
             blocks[row.block]["var" if row.op == "~~" and row.lhs == row.rhs else row.op].append(
                 (row, result)
             )
     for block, kinds in enumerate(blocks):
         explained = r_squared(analysis, block)
+        ending = (f", group {table.groups[block]}" if table.groups else "") + suffix
         for kind, rows in kinds.items():
             if rows:
-                yield Section(_TITLES[kind] + suffix, list(_lines(kind, rows, set(explained.index))), _HEADER)
+                yield Section(_TITLES[kind] + ending, list(_lines(kind, rows, set(explained.index))), _HEADER)
         if len(explained):
-            yield Section("R-square" + suffix, [(str(name), rounded(r)) for name, r in explained.items()])
-    if defined := results[len(table.rows) :]:
+            yield Section("R-square" + ending, [(str(name), rounded(r)) for name, r in explained.items()])
+    if defined := results[len(reported) :]:
         yield Section("Defined parameters" + suffix, [(str(r.lhs), *_cells(r)) for r in defined], _HEADER)
     if table.formulas.constraints:
         yield Section("Constraints", [(str(constraint),) for constraint in table.formulas.constraints])
 
 
 def _is_shown(row: Parameter) -> bool:
-    """Leave out the moments of fixed covariates, and the means that are zero by default."""
-    unstated_zero = row.op == "~1" and row.status is Status.FIXED and not row.line
-    return row.status is not Status.SAMPLE and not unstated_zero
+    """Leave out the moments of fixed covariates, and means and scale factors fixed by default."""
+    is_routine = row.op in ("~1", "~*~") and row.by_default and row.status is Status.FIXED
+    return row.status is not Status.SAMPLE and not is_routine
 
 
 def _lines(kind: str, rows: list[tuple[Parameter, Any]], dependent: set[str]) -> Iterator[tuple[str, ...]]:
     def shown(name: str) -> str:  # A dot marks a residual or an intercept, as in lavaan.
-        return ("." if kind not in ("=~", "~") and name in dependent else " ") + name
+        return ("." if kind in ("~~", "~1", "var") and name in dependent else " ") + name
 
     by_lhs: dict[str, list[tuple[Parameter, Any]]] = {}
     for row, result in rows:
         by_lhs.setdefault(row.lhs, []).append((row, result))
     for lhs, members in by_lhs.items():
-        if kind not in ("var", "~1"):
+        if kind not in ("var", "~1", "~*~"):
             yield (f"{shown(lhs).lstrip()} {kind}",)
         for row, result in members:
             label = f" ({result.label})" if result.label else ""

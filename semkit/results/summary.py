@@ -2,17 +2,29 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from semkit.inference.analysis import Analysis
+from semkit.messages import counted, listing
 from semkit.results.document import Section, Summary
 from semkit.results.fit_sections import fit_sections
-from semkit.results.formats import count
+from semkit.results.formats import count, rounded
 from semkit.results.parameter_sections import parameter_sections
 from semkit.results.tables import NOT_CONVERGED
 from semkit.version import VERSION
 
+_ERRORS = {
+    "none": "none",
+    "standard": "{} information",
+    "robust.huber.white": "sandwich, {} information",
+    "robust.sem": "robust (Satorra-Bentler sandwich)",
+    "robust.sem.nt": "sandwich, for normal data",
+}
+_MISSING = {"fiml": "full-information ML", "pairwise": "pairwise", "listwise": "listwise deletion"}
+
 
 def summary(analysis: Analysis) -> Summary:
-    sections = [*_problems(analysis), _overview(analysis)]
+    sections = [*_problems(analysis), _overview(analysis), _data(analysis)]
     if analysis.solution.converged:
         sections += fit_sections(analysis)
     return Summary.of([*sections, *parameter_sections(analysis)])
@@ -25,12 +37,36 @@ def _problems(analysis: Analysis) -> Iterator[Section]:
 
 
 def _overview(analysis: Analysis) -> Section:
-    sample, options, solution = analysis.sample, analysis.options, analysis.solution
-    rows = [("Estimator", options.estimator + (" (Wishart)" if options.likelihood == "wishart" else ""))]
-    rows.append(("Standard errors", "none" if options.se == "none" else f"{options.information} information"))
-    rows.append(("Free parameters", count(solution.structure.map.size)))
-    rows.append(("Rows used", count(sample.total)))
-    if dropped := sample.rows_given - sample.total:
-        rows.append((f"Rows dropped ({options.missing or 'no values'})", count(dropped)))
+    options, solution = analysis.options, analysis.solution
+    rows = [("Estimator", f"{options.estimator}{' (Wishart)' if options.likelihood == 'wishart' else ''}")]
+    rows.append(("Standard errors", _ERRORS[str(options.se)].format(options.information)))
+    if options.parameterization:
+        rows.append(("Parameterization", options.parameterization))
+    rows.append(("Free parameters", count(solution.parameters)))
     outcome = "converged" if solution.converged else NOT_CONVERGED
-    return Section(f"semkit {VERSION}: {outcome} after {solution.iterations} iterations", rows)
+    return Section(f"semkit {VERSION}: {outcome} after {counted(solution.iterations, 'iteration')}", rows)
+
+
+def _data(analysis: Analysis) -> Section:
+    sample, options = analysis.sample, analysis.options
+    rows = [("Rows used", count(sample.total))]
+    for block, label in enumerate(sample.groups):
+        rows.append((f"  {label}{'' if block else ' (reference group)'}", count(sample.nobs[block])))
+    rows += [(f"Rows dropped ({reason})", count(number)) for reason, number in sample.dropped.items()]
+    if options.missing:
+        rows.append(("Missing values", _MISSING[options.missing]))
+    if options.missing in ("fiml", "pairwise"):
+        patterns = sum(
+            len(np.unique(np.packbits(np.isnan(c.values), axis=0), axis=1).T) for c in sample.cases
+        )
+        present = sample.present
+        coverage = np.where(present[:, None] & present[..., None], sample.coverage, 1.0)
+        _, i, j = np.unravel_index(coverage.argmin(), coverage.shape)
+        pair = listing(dict.fromkeys((sample.variables[i], sample.variables[j])))
+        rows += [("  Patterns", count(patterns)), (f"  Lowest coverage ({pair})", rounded(coverage.min()))]
+    if options.aux:
+        rows.append(("Auxiliary variables", listing(options.aux)))
+    if options.cluster:
+        rows.append((f"Clusters ({options.cluster})", count(sum(cases.units for cases in sample.cases))))
+    weights = (("Sampling weights", options.sampling_weights), ("Frequencies", options.frequency))
+    return Section("Data", rows + [(caption, name) for caption, name in weights if name])

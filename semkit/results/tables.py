@@ -9,6 +9,7 @@ from scipy import special
 from semkit.errors import OptionError
 from semkit.graph.equalities import automatic_names
 from semkit.graph.formulas import defined_name
+from semkit.graph.table import Parameter, ParameterTable
 from semkit.inference.analysis import Analysis
 from semkit.inference.delta import Estimates, row_values
 
@@ -40,6 +41,9 @@ def _parameter_frame(
     names = [(row.lhs, row.op, row.rhs, row.label or row.equal) for row in table.rows]
     names += [(defined_name(d), ":=", d.rhs, defined_name(d)) for d in table.formulas.definitions]
     columns: dict[str, Any] = dict(zip(("lhs", "op", "rhs", "label"), zip(*names, strict=True), strict=True))
+    if table.groups:
+        labels = [table.groups[row.block] for row in table.rows] + [None] * len(table.formulas.definitions)
+        columns["group"] = pd.Series(labels, dtype=object if table.formulas.definitions else None)
     est, se = values
     z = est / np.where(se > 0, se, np.nan)
     margin = special.ndtri((1 + level) / 2) * se
@@ -47,14 +51,24 @@ def _parameter_frame(
     columns |= {"ci_lower": est - margin, "ci_upper": est + margin, **extra}
     if not analysis.solution.converged:
         columns["status"] = NOT_CONVERGED
-    return marked(pd.DataFrame(columns), analysis)
+    frame = pd.DataFrame(columns)
+    if auxiliary := analysis.options.aux:
+        frame = frame[~frame["lhs"].isin(auxiliary) | (frame["op"] == ":=")].reset_index(drop=True)
+    return marked(frame, analysis)
+
+
+def reported_rows(table: ParameterTable) -> list[Parameter]:
+    """Return the table's rows that estimates() shows, in its order: all but those of auxiliary variables."""
+    return [row for row in table.rows if row.lhs not in table.roles[row.block].auxiliary]
 
 
 def parameter_covariance(analysis: Analysis) -> pd.DataFrame:
     """A row for each estimated parameter of the table, named by its label or as lavaan names it."""
     state, table = analysis.state, analysis.table
     rows = np.flatnonzero(state.structure.map.varies.ravel()[state.structure.map.cells]).tolist()
-    rows = [row for row in rows if table.leaders[row] == row]
+    rows = [
+        row for row in rows if table.leaders[row] == row and table.rows[row].lhs not in analysis.options.aux
+    ]
     names = [table.rows[row].label or automatic_names(table.rows[row])[0] for row in rows]
     gradients = state.row_gradients(rows)
     matrix = np.nan if analysis.covariance is None else gradients.T @ (analysis.covariance @ gradients)

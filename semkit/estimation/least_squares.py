@@ -1,0 +1,107 @@
+"""Weighted least squares, F = ½‖R(s - σ)‖², with R'R the weight matrix.
+
+Multiplying by the root R *whitens*: residuals, Jacobians and Γ are all handled in those coordinates,
+where the weight matrix is the identity.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from semkit.algebra.dense import Array, whitening
+from semkit.estimation.discrepancy import CompleteFit
+from semkit.estimation.gamma import CasewiseGamma, DenseGamma, Gamma, gram
+from semkit.estimation.setting import Setting
+from semkit.estimation.statistics import MeansAndCovariances, Statistics
+from semkit.lisrel.moments import Moments, Tangent
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    setting: Setting
+    statistics: Statistics
+    root: Array  # (G, d) if diagonal, else (G, d, d)
+    target: Moments
+    joint: Moments
+    sizes: Array
+    unit: float = 1.0
+    likelihood: None = None
+
+    def at(self, moments: Moments) -> "SquaredResiduals":
+        return SquaredResiduals(self, moments)
+
+    def as_least_squares(self, moments: Moments) -> "LeastSquares":
+        return self
+
+    def complete_fit(self, moments: Moments, tangent: Tangent) -> CompleteFit | None:
+        return None
+
+    @cached_property
+    def observed(self) -> Array:
+        return self.statistics.vector(self.target)
+
+    def whiten(self, columns: Array, transposed: bool = False) -> Array:
+        """Return R or R' times (..., G, d, r)."""
+        if self.root.ndim == 2:
+            return self.root[..., None] * columns
+        return (self.root.mT if transposed else self.root) @ columns
+
+    def influence(self, block: int) -> Iterator[Array]:
+        """Yield chunks Z (d, units) with Σ ZZ' the whitened Γ."""
+        root = self.root[block]
+        casewise = partial(self.statistics.influence, block)
+        for chunk in self.setting.sample.cases[block].by_unit(casewise, len(root)):
+            yield np.multiply(chunk, root[:, None], out=chunk) if root.ndim == 1 else root @ chunk
+
+    @cached_property
+    def gammas(self) -> list[Gamma]:
+        """The whitened Γ of each block. A matrix pays if it is small, or if its square is needed anyway."""
+        d, squared = self.root.shape[1], self.setting.options.test == "scaled.shifted"
+        return [
+            DenseGamma(gram(self.influence(block)))
+            if d <= cases.units and (squared or d <= 600)
+            else CasewiseGamma(partial(self.influence, block), d * cases.units)
+            for block, cases in enumerate(self.setting.sample.cases)
+        ]
+
+    def gamma_times(self, columns: Array) -> Array:
+        """Return the whitened Γ times (G, d, r)."""
+        return np.array([gamma @ part for gamma, part in zip(self.gammas, columns, strict=True)])
+
+
+class SquaredResiduals:
+    def __init__(self, squares: LeastSquares, moments: Moments) -> None:
+        self._squares, self._moments = squares, moments
+        self.residuals = squares.whiten((squares.statistics.vector(moments) - squares.observed)[..., None])
+        self.value: Array = 0.5 * (self.residuals**2).sum((-2, -1))
+
+    @cached_property
+    def _weights(self) -> Array:
+        return self._squares.whiten(self.residuals, transposed=True)[..., 0]
+
+    @cached_property
+    def slope(self) -> Moments:
+        return self._squares.statistics.slope(self._moments, self._weights)
+
+    def jacobian(self, tangent: Tangent) -> Array:
+        """Return the whitened Jacobian, (..., G, d, k)."""
+        return self._squares.whiten(self._squares.statistics.jacobian(self._moments, tangent))
+
+    def information(self, tangent: Tangent) -> Array:
+        jacobian = self.jacobian(tangent)
+        return jacobian.mT @ jacobian
+
+    def curvature(self, tangent: Tangent) -> Array:
+        return self.information(tangent) + self._squares.statistics.curvature(
+            self._moments, tangent, self._weights
+        )
+
+
+def normal_theory(setting: Setting, cov: Array, target: Moments, sizes: Array) -> LeastSquares:
+    """Return the sum of squares whose weights are efficient for normal data with this covariance matrix."""
+    statistics = MeansAndCovariances(setting, whitening(cov))
+    return LeastSquares(
+        setting, statistics, np.tile(statistics.normal_root(), (len(cov), 1)), target, target, sizes
+    )

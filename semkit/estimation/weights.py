@@ -1,0 +1,79 @@
+"""The weight matrices of the least-squares estimators."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from semkit.algebra.dense import Array, diagonal, outer, plus_diagonal, whitening
+from semkit.data.sample import in_group
+from semkit.errors import DataError
+from semkit.estimation.gamma import gram
+from semkit.estimation.least_squares import LeastSquares, normal_theory
+from semkit.estimation.setting import Setting
+from semkit.estimation.statistics import MeansAndCovariances
+from semkit.lisrel.moments import Moments
+from semkit.messages import counted
+
+Squares = TypeVar("Squares", bound=LeastSquares)
+MOST_FULL_WEIGHTS = 6000  # Statistics; a full weight matrix of this order takes about 1 GB to invert.
+
+
+def generalized(setting: Setting) -> LeastSquares:
+    sizes = setting.sample.nobs - 1
+    target = setting.moments(sizes)
+    return normal_theory(setting, target.cov, target, sizes)
+
+
+def unweighted(setting: Setting) -> LeastSquares:
+    statistics, sizes = MeansAndCovariances(setting), setting.sample.nobs - 1
+    target = setting.moments(sizes)
+    unit = float(np.exp(2 * np.log(diagonal(target.cov)).mean()))
+    return LeastSquares(setting, statistics, statistics.modelled(), target, target, sizes, unit)
+
+
+def _with_variances(plain: Squares, variances: Array) -> Squares:
+    return replace(plain, root=plain.root / np.sqrt(np.where(plain.root > 0, variances, 1.0)), unit=1.0)
+
+
+def diagonally_weighted(plain: Squares) -> Squares:
+    """Weigh each statistic of an unweighted sum by the inverse of its variance."""
+    variances = np.zeros_like(plain.root)
+    for block, total in enumerate(variances):
+        for chunk in plain.influence(block):
+            total += np.einsum("ij,ij->i", chunk, chunk)
+    return _with_variances(plain, variances)
+
+
+def normal_diagonally_weighted(plain: LeastSquares) -> LeastSquares:
+    """As diagonally_weighted(), with the variances that normal data would have."""
+    cov, explained = plain.target.cov, explained_cov(plain)
+    variances = outer(diagonal(cov)) + cov**2 - outer(diagonal(explained)) - explained**2
+    return _with_variances(plain, plain.statistics.vector(Moments(variances, diagonal(cov - explained))))
+
+
+def explained_cov(squares: LeastSquares) -> Array:
+    """Return the part of the covariances that is due to fixed covariates, (G, p, p)."""
+    projections = (squares.setting.projection(block) for block in range(len(squares.sizes)))
+    pairs = zip(projections, squares.target.cov, strict=True)
+    return np.array([0 * cov if projection is None else projection @ cov for projection, cov in pairs])
+
+
+def fully_weighted(plain: Squares) -> Squares:
+    """Weigh the statistics of an unweighted sum by the inverse of Γ."""
+    sample, roots = plain.setting.sample, []
+    for block, (cases, modelled) in enumerate(zip(sample.cases, plain.root, strict=True)):
+        d = int(modelled.sum())
+        root = np.full((), np.nan)
+        if d < min(cases.units, MOST_FULL_WEIGHTS):
+            root = whitening(plus_diagonal(gram(plain.influence(block)), 1 - modelled)) * modelled
+        if np.isnan(root).any():
+            units = counted(cases.units, "row" if cases.clusters is None else "cluster")
+            raise DataError(
+                f"The full weight matrix of {d} statistics cannot be inverted with {units}"
+                f"{in_group(sample.groups, block)}: it needs more of those than statistics, at most "
+                f"{MOST_FULL_WEIGHTS} statistics, and no binary variable unless it is ordinal or, with "
+                "fixed_x=True, a covariate. Use MLR or WLSMV."
+            )
+        roots.append(root)
+    return replace(plain, root=np.array(roots), unit=1.0)

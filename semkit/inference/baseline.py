@@ -1,0 +1,87 @@
+"""The baseline model of the incremental fit indices, in which only covariates covary."""
+
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from semkit.algebra.dense import Array, any_along, diagonal, log_determinant, where_true
+from semkit.estimation.newton import minimize
+from semkit.estimation.objective import MomentObjective
+from semkit.estimation.setting import Setting
+from semkit.estimation.solve import Solution
+from semkit.estimation.start import free_parameters
+from semkit.graph.defaults import block_parameters
+from semkit.graph.formulas import Formulas
+from semkit.graph.table import Parameter, ParameterTable
+from semkit.lisrel.moments import Moments
+from semkit.lisrel.structure import Structure, compile_model
+from semkit.options import Options
+
+
+def fit_baseline(solution: Solution, setting: Setting) -> Solution:
+    model, discrepancy = solution.structure, solution.discrepancy
+    joint = _with_available_covariates(setting, discrepancy.joint)
+    given = tuple(model.layout.structural[i] for i in model.given)
+    structure = compile_model(
+        _independence(model.table, setting.options), model.layout.observed, joint, given
+    )
+    objective = MomentObjective(structure, discrepancy)
+    start = objective(free_parameters(structure, _read_off(structure, discrepancy.joint)))
+    found = minimize(objective, start, Options().max_iter, discrepancy.unit)
+    return Solution(structure, discrepancy, found.point, found.iterations, found.point.information.inverse())
+
+
+def _with_available_covariates(setting: Setting, joint: Moments) -> Moments:
+    """lavaan's baseline holds incomplete fixed covariates at their pairwise moments; so does this one."""
+    sample = setting.sample
+    incomplete = setting.fixed & (diagonal(sample.coverage) < 1)
+    if not incomplete.any():
+        return joint
+    cov, mean = joint.cov.copy(), joint.mean.copy()
+    for block in where_true(any_along(incomplete, -1)):
+        cases, fixed = sample.cases[block], setting.fixed[block]
+        if cases.weights is None:
+            columns = pd.DataFrame(cases.values[fixed].T)
+            pairwise = columns.cov().to_numpy() * (1 - 1 / cases.nobs)
+            if np.isfinite(log_determinant(pairwise)):
+                cov[block][np.ix_(fixed, fixed)] = pairwise
+                mean[block, fixed] = cases.origin[fixed] + columns.mean().to_numpy()
+    return joint._replace(cov=cov, mean=mean)
+
+
+def _independence(table: ParameterTable, options: Options) -> ParameterTable:
+    """Conditional on covariates, every variable keeps its free regression on them."""
+    options = replace(options, kind="sem", parameterization="delta")
+    nothing: dict[str, Any] = {
+        "latent": (),
+        "exogenous_factors": (),
+        "outcomes": (),
+        "indicators": {},
+        "predictors": {},
+        "composites": {},
+    }
+    all_roles = tuple(replace(roles, **nothing) for roles in table.roles)
+    rows: list[Parameter] = []
+    for block, roles in enumerate(all_roles):
+        if options.conditional_x:
+            outcomes = [name for name in roles.observed if name not in roles.covariates]
+            rows += [Parameter(y, "~", x, block) for y, x in product(outcomes, roles.covariates)]
+        rows += block_parameters([], roles, options, block)
+    return ParameterTable(tuple(rows), all_roles, tuple(range(len(rows))), (), Formulas({}), table.has_means)
+
+
+def _read_off(structure: Structure, joint: Moments) -> Array:
+    """Return the slots (G, K) that reproduce each variable's own moments: the solution, or near it."""
+    layout = structure.layout
+    variable = np.zeros(len(layout.observed) + len(layout.structural), dtype=np.intp)
+    variable[[layout.nodes[name] for name in layout.observed]] = np.arange(len(layout.observed))
+    target, source = variable[layout.target], variable[layout.source]
+    values = np.where(
+        layout.ops == "~1", joint.mean[:, target], joint.cov[:, target, source] * (layout.ops == "~~")
+    )
+    if joint.thresholds is not None:
+        values[:, layout.thresholds] = joint.thresholds
+    return values

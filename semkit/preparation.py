@@ -1,0 +1,123 @@
+"""From a model, data and options as the user gave them, to a parameter table and a sample."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any, NamedTuple, TypeAlias
+
+import pandas as pd
+
+from semkit.algebra.dense import diagonal
+from semkit.data.columns import Columns
+from semkit.data.design import DESIGN_OPTIONS, read_design
+from semkit.data.files import read_data
+from semkit.data.frames import sample_from_rows
+from semkit.data.rows import Wanted, read_rows
+from semkit.data.sample import Sample
+from semkit.data.summaries import sample_from_summary, summary_groups
+from semkit.errors import DataError, OptionError
+from semkit.estimators import Facts, resolve
+from semkit.graph import checks
+from semkit.graph.blocks import Block, block_labels, blocks_of
+from semkit.graph.build import parameter_table, refuse_unsupported
+from semkit.graph.table import ParameterTable
+from semkit.messages import Problem
+from semkit.options import SUMMARY_DATA, Options
+from semkit.syntax.statements import Syntax
+
+DataLike: TypeAlias = pd.DataFrame | str | PathLike[str] | None
+
+
+class Prepared(NamedTuple):
+    table: ParameterTable
+    sample: Sample
+    options: Options
+    problems: list[Problem]
+
+
+class _Inputs(NamedTuple):
+    blocks: list[Block]
+    sample: Sample
+    options: Options
+    columns: Columns
+
+
+def prepare(syntax: Syntax, data: DataLike, options: Options, given: Mapping[str, Any]) -> Prepared:
+    refuse_unsupported(syntax)
+    summaries = [name for name in SUMMARY_DATA if given.get(name) is not None]
+    if data is not None and summaries:
+        raise OptionError(f"Both data and {summaries[0]} were given. Pass either rows or summary statistics.")
+    if data is None and "sample_cov" not in summaries:
+        raise OptionError("There are no data. Pass a DataFrame or a path, or sample_cov and sample_nobs.")
+    inputs = (
+        _from_summary(syntax, options, given) if data is None else _from_rows(syntax, as_frame(data), options)
+    )
+    blocks, sample, options, columns = inputs
+    variances = [dict(zip(sample.variables, row, strict=True)) for row in diagonal(sample.cov).tolist()]
+    table = parameter_table(blocks, syntax.formulas, options, sample.groups, variances)
+    checks.require_scales(table)
+    problems = [*checks.model_problems(table, columns), *checks.labels_across_groups(syntax, len(blocks))]
+    return Prepared(table, sample, options, problems)
+
+
+def as_frame(data: DataLike) -> pd.DataFrame:
+    frame = read_data(data) if isinstance(data, str | PathLike) else data
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError(f"data must be a pandas DataFrame with named columns, not {type(frame).__name__}.")
+    return frame
+
+
+def _from_rows(syntax: Syntax, frame: pd.DataFrame, options: Options) -> _Inputs:
+    columns = Columns(frame.columns)
+    checks.refuse_label_for_product(syntax, columns)
+    design = read_design(frame, columns, options, block_labels(syntax))
+    blocks = _blocks(syntax, design.labels, options)
+    rows = read_rows(frame, columns, _wanted(blocks, options), design)
+    options = resolve(options, Facts(True, len(blocks), _states_means(syntax), True, rows.describe_gaps()))
+    return _Inputs(blocks, sample_from_rows(rows, options.missing), options, columns)
+
+
+def _from_summary(syntax: Syntax, options: Options, given: Mapping[str, Any]) -> _Inputs:
+    for name in (*DESIGN_OPTIONS, "missing", "aux", "ordered"):
+        if getattr(options, name):
+            raise OptionError(
+                f"{name}= applies to rows, but only sample_cov was given. Remove it, or pass data."
+            )
+    cov, mean, nobs = (given.get(name) for name in SUMMARY_DATA)
+    groups = summary_groups(cov, options.group_label)
+    columns = Columns(cov.columns if isinstance(cov, pd.DataFrame) else ())
+    checks.refuse_label_for_product(syntax, columns)
+    blocks = _blocks(syntax, groups, options)
+    reason = _states_means(syntax) or ("" if mean is None else "sample_mean was given")
+    options = resolve(options, Facts(False, len(blocks), reason, mean is not None))
+    return _Inputs(
+        blocks, sample_from_summary(cov, mean, nobs, _wanted(blocks, options), groups), options, columns
+    )
+
+
+def _states_means(syntax: Syntax) -> str:
+    return "the model states an intercept" if any(s.op == "~1" for s in syntax.statements) else ""
+
+
+def _blocks(syntax: Syntax, groups: Sequence[Hashable], options: Options) -> list[Block]:
+    blocks = blocks_of(syntax, groups)
+    named = [("aux", name) for name in options.aux] + [("group", options.group)]
+    for option, name in named:
+        if any(name in block.graph for block in blocks):
+            raise OptionError(
+                f"{option}= names {name}, which is in the model. Remove it from one of the two."
+            )
+    if not options.aux:
+        return blocks
+    return [block._replace(roles=replace(block.roles, auxiliary=options.aux)) for block in blocks]
+
+
+def _wanted(blocks: Sequence[Block], options: Options) -> Wanted:
+    places: dict[str, str] = {}
+    for _, graph, roles in blocks:
+        places |= {
+            name: f"Model line {graph.nodes[name]['line']}" for name in roles.observed if name not in places
+        }
+    products = {name: parts for block in blocks for name, parts in block.roles.products.items()}
+    variables = [block.roles.observed + options.aux for block in blocks]
+    return Wanted(places | dict.fromkeys(options.aux, "aux="), products, variables)
