@@ -1,0 +1,1 @@
+"""Thresholds, polychoric and polyserial correlations, and the influence of each row on them."""
