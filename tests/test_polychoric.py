@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, optimize, special, stats
 
 from semkit.errors import DataError
 from semkit.polychoric import bivariate, panels, tables
@@ -105,6 +105,23 @@ def test_extreme_tables_match_lavaan_and_are_reported(counts, lavaan, problem):
     found = from_table(counts)
     assert found.cov[0, 1] == pytest.approx(lavaan, abs=1e-6)
     assert [problem in each.text and "y0 with y1" in each.text for each in found.problems] == [True]
+
+
+def test_a_remote_case_counts_in_full():
+    counts = np.array([[300, 80, 0], [80, 5000, 80], [1, 80, 300]])
+    down, across = (np.r_[-9, special.ndtri(counts.sum(k).cumsum()[:2] / counts.sum()), 9] for k in (1, 0))
+
+    def integrand(x, j, rho):
+        return np.exp(-x * x / 2) * np.diff(special.ndtr((across - rho * x) / np.sqrt(1 - rho**2)))[j]
+
+    def deviance(rho):
+        return -sum(
+            counts[i, j] * np.log(integrate.quad(integrand, down[i], down[i + 1], (j, rho), epsabs=0)[0])
+            for i, j in np.argwhere(counts)
+        )
+
+    expected = optimize.minimize_scalar(deviance, bounds=(0.9, 0.98), options={"xatol": 1e-8}).x
+    assert from_table(counts).cov[0, 1] == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(20))

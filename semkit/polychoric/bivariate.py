@@ -104,7 +104,7 @@ def _shortfall(h: Array, k: Array, rho: Array) -> Array:
     m2 = (end**3 - gap * m0) / 3
     m4 = (end**5 - gap * m2) / 5
     total = np.exp(-gap / (2 * end * end) - product / 2) * (m0 + c2 * m2 + c4 * m4)
-    for node, weight in zip(*_rule(20), strict=True):
+    for node, weight in zip(*_rule(28), strict=True):
         square = (end * node) ** 2
         r, steep = np.sqrt(1 - square), -gap / (2 * square)
         series = np.exp(steep - product / 2) * (1 + square * (c2 + square * c4))

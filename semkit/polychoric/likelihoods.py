@@ -40,9 +40,9 @@ class Polyserial(NamedTuple):
     def derivatives(self, rho: Array) -> tuple[Array, Array]:
         r, sd = _with_sd(rho)
         given, rate = self._given(rho)
-        signed = SIDES * density(given)
-        bend = (self.edges + 3 * r * sd * rate) / sd**3 - given * rate * rate
-        return _of_log(interval(given), (signed * rate).sum(1), (signed * bend).sum(1))
+        heights = density(given)
+        bend = self.edges * sd**-3 + rate * (3 * r / sd**2 - given * rate)
+        return _of_log(interval(given), _across(heights * rate), _across(heights * bend))
 
     def scores(self, rho: Array) -> tuple[Array, Array, Array]:
         r, sd = _with_sd(rho)
@@ -97,6 +97,11 @@ def likelihood(first: Cases, second: Cases, i: Index, j: Index) -> Likelihood:
 def _with_sd(rho: Array) -> tuple[Array, Array]:
     """Return ρ and the conditional standard deviation, each (B, 1, 1)."""
     return rho[:, None, None], np.sqrt(1 - rho * rho)[:, None, None]
+
+
+def _across(values: Array) -> Array:
+    """Return the value at the upper edge less that at the lower."""
+    return values[:, 1] - values[:, 0]
 
 
 def _of_log(value: Array, slope: Array, bend: Array) -> tuple[Array, Array]:
