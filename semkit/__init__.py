@@ -1,6 +1,7 @@
 """Structural equation modelling in lavaan's syntax."""
 
 from semkit import datasets
+from semkit.correlating import correlations
 from semkit.data.files import read_data
 from semkit.errors import (
     ConvergenceError,
@@ -33,6 +34,7 @@ __all__ = [
     "SemkitError",
     "SemkitWarning",
     "cfa",
+    "correlations",
     "datasets",
     "growth",
     "read_data",

@@ -49,9 +49,13 @@ _SURVEY = {
     "DWLS": Recipe("diagonal", "robust.sem", "browne.residual.adf"),
 }
 _ORDINAL = {
-    **{name: _CONTINUOUS[name] for name in ("WLSMV", "WLSM", "ULSMV", "ULSM", "WLS")},
-    "DWLS": Recipe("diagonal"),
-    "ULS": Recipe("unweighted"),
+    "WLSMV": Recipe("ordinal.diagonal", "robust.sem", "scaled.shifted"),
+    "WLSM": Recipe("ordinal.diagonal", "robust.sem", "satorra.bentler"),
+    "DWLS": Recipe("ordinal.diagonal", "robust.sem"),
+    "ULSMV": Recipe("ordinal.unweighted", "robust.sem", "scaled.shifted"),
+    "ULSM": Recipe("ordinal.unweighted", "robust.sem", "satorra.bentler"),
+    "ULS": Recipe("ordinal.unweighted", "robust.sem"),
+    "WLS": Recipe("ordinal.full"),
 }
 _LIKELIHOODS = ("normal", "incomplete")
 _FULL_INFORMATION = ("ML", "MLR", "MLF")
@@ -68,7 +72,9 @@ def resolve(options: Options, facts: Facts) -> Options:
     se = _standard_errors(estimator, recipe, options)
     information = options.information or ("observed" if se == "robust.huber.white" else recipe.information)
     # As in lavaan, least squares on continuous data takes covariates as random.
-    fixed_by_default = bool(facts.ordinal) or (recipe.discrepancy in _LIKELIHOODS and not options.aux)
+    fixed_by_default = recipe.discrepancy in _LIKELIHOODS and not options.aux
+    if facts.ordinal:  # There, fixed covariates are those conditioned on.
+        fixed_by_default = options.conditional_x is not False
     fixed_x = fixed_by_default if options.fixed_x is None else options.fixed_x
     resolved = replace(
         options,
@@ -175,6 +181,18 @@ def _refuse_contradictions(options: Options, facts: Facts) -> None:
         (
             options.conditional_x and not options.fixed_x,
             "conditional_x=True takes the covariates as fixed. Remove fixed_x=False or aux=.",
+        ),
+        (
+            facts.ordinal and options.fixed_x and not options.conditional_x,
+            "With ordinal data, conditional_x=False takes the covariates as random. Remove fixed_x=True.",
+        ),
+        (
+            "residuals" in options.group_equal and options.parameterization == "delta",
+            "Ordinal variables have residual variances to hold equal only under parameterization='theta'.",
+        ),
+        (
+            "thresholds" in options.group_equal and not facts.ordinal,
+            "group_equal holds thresholds equal, but no variable is ordinal. Name them in ordered=.",
         ),
         (
             options.conditional_x and not facts.ordinal and not is_ml,

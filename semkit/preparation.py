@@ -1,6 +1,6 @@
 """From a model, data and options as the user gave them, to a parameter table and a sample."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple, TypeAlias
@@ -8,20 +8,22 @@ from typing import Any, NamedTuple, TypeAlias
 import pandas as pd
 
 from semkit.algebra.dense import diagonal
+from semkit.data.categories import ordinal_columns
 from semkit.data.columns import Columns
 from semkit.data.design import DESIGN_OPTIONS, read_design
 from semkit.data.files import read_data
 from semkit.data.frames import sample_from_rows
+from semkit.data.ordinal import ordinal_sample
 from semkit.data.rows import Wanted, read_rows
 from semkit.data.sample import Sample
 from semkit.data.summaries import sample_from_summary, summary_groups
-from semkit.errors import DataError, OptionError
+from semkit.errors import DataError, ModelError, OptionError
 from semkit.estimators import Facts, resolve
 from semkit.graph import checks
 from semkit.graph.blocks import Block, block_labels, blocks_of
 from semkit.graph.build import parameter_table, refuse_unsupported
 from semkit.graph.table import ParameterTable
-from semkit.messages import Problem
+from semkit.messages import Problem, listing
 from semkit.options import SUMMARY_DATA, Options
 from semkit.syntax.statements import Syntax
 
@@ -72,9 +74,36 @@ def _from_rows(syntax: Syntax, frame: pd.DataFrame, options: Options) -> _Inputs
     checks.refuse_label_for_product(syntax, columns)
     design = read_design(frame, columns, options, block_labels(syntax))
     blocks = _blocks(syntax, design.labels, options)
-    rows = read_rows(frame, columns, _wanted(blocks, options), design)
-    options = resolve(options, Facts(True, len(blocks), _states_means(syntax), True, rows.describe_gaps()))
-    return _Inputs(blocks, sample_from_rows(rows, options.missing), options, columns)
+    wanted = _wanted(blocks, options)
+    covariates = tuple(dict.fromkeys(name for block in blocks for name in block.roles.covariates))
+    explained = [name for name in wanted.places if name not in covariates and name not in options.aux]
+    ordinal = ordinal_columns(frame, columns, options.ordered, explained)
+    rows = read_rows(frame, columns, wanted._replace(ordinal=ordinal), design)
+    notes = tuple(_ordinal_covariates(options, covariates))
+    options = resolve(
+        options, Facts(True, len(blocks), _states_means(syntax), True, rows.describe_gaps(), ordinal)
+    )
+    if not ordinal:
+        return _Inputs(blocks, sample_from_rows(rows, options.missing), options, columns)
+    if any(set(block.roles.covariates) != set(covariates) for block in blocks):
+        raise ModelError(
+            "With ordinal variables, every group: block needs the same covariates. Add 0*x paths."
+        )
+    given = covariates if options.conditional_x else ()
+    sample = ordinal_sample(
+        rows, {name: frame[columns[name]] for name in ordinal}, given, options.missing == "listwise"
+    )
+    thresholds = {name: len(categories) - 1 for name, categories in sample.categories.items()}
+    blocks = [block._replace(roles=replace(block.roles, thresholds=thresholds)) for block in blocks]
+    return _Inputs(blocks, replace(sample, problems=sample.problems + notes), options, columns)
+
+
+def _ordinal_covariates(options: Options, covariates: Sequence[str]) -> Iterator[Problem]:
+    if isinstance(options.ordered, tuple) and (names := [x for x in covariates if x in options.ordered]):
+        yield Problem(
+            f"ordered= names {listing(names)}, but a predictor that the model does not explain enters by its "
+            "numbers. Unless it is binary or a scale, replace it with 0/1 dummies."
+        )
 
 
 def _from_summary(syntax: Syntax, options: Options, given: Mapping[str, Any]) -> _Inputs:

@@ -24,6 +24,11 @@ NAMES = [
     "groups-fiml_mlr",
     "groups-vectors",
     "groups-wls",
+    "ordinal-covariates",
+    "ordinal-equal_intercepts",
+    "ordinal-probit_paths_delta",
+    "ordinal-probit_paths_theta",
+    "ordinal-wls",
 ]
 
 

@@ -50,6 +50,8 @@ def measure_pairs(case, fit):
             fit.options.ordered or fit.options.missing == "fiml"
         ):
             continue
+        if name in ("rmr", "crmr", "srmr_bentler") and fit.options.ordered:
+            continue
         if name.startswith("rfi") and want == 1 and measures[name] < 0:
             continue
         yield name, measures.get(name, math.nan), want

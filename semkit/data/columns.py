@@ -55,7 +55,7 @@ def numbers(column: "pd.Series[Any]") -> Array:
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         return np.asarray(column.to_numpy(), dtype=float)
     if isinstance(dtype, pd.CategoricalDtype):
-        if dtype.ordered or column.nunique() > 2 or dtype.categories.dtype.kind not in "fiub":
+        if (column.nunique() > 2 and not dtype.ordered) or dtype.categories.dtype.kind not in "fiub":
             raise DataError(
                 f"The column {column.name} is categorical ({listing(dtype.categories, most=6)}). Code it as "
                 "numbers if it is a scale, or as 0/1 dummy columns if it is not."

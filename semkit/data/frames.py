@@ -111,7 +111,7 @@ def coverage_of(cases: Cases, names: Sequence[str], used: Mask, where: str) -> A
         raise DataError(f"{names[i]} has no values{where}. Leave it out of that group with group: blocks.")
     marks = seen.astype(np.float32)
     weighted = marks if cases.frequency is None else marks * cases.frequency.astype(np.float32)
-    return np.divide(weighted @ marks.T, cases.nobs, dtype=float)
+    return np.asarray((weighted @ marks.T).astype(float) / cases.nobs)
 
 
 def _incomplete(cases: Cases, names: Sequence[str], used: Mask, where: str) -> Block:

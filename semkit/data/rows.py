@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from semkit.algebra.dense import Array, Index, Mask, any_along
+from semkit.data.categories import ranks
 from semkit.data.columns import Columns, numbers
 from semkit.data.design import Design
 from semkit.data.sample import Cases, in_group
@@ -23,6 +24,7 @@ class Wanted(NamedTuple):
     places: Mapping[str, str]  # Each observed variable, and where the user names it
     products: Mapping[str, tuple[str, ...]]
     blocks: Sequence[Sequence[str]]  # The variables of each block
+    ordinal: tuple[str, ...] = ()
 
     @property
     def with_parts(self) -> dict[str, str]:
@@ -63,7 +65,7 @@ def read_rows(frame: pd.DataFrame, columns: Columns, wanted: Wanted, design: Des
     values: Array = np.empty((len(places), len(frame)))
     for row, name in zip(values, places, strict=True):
         first, *others = computed.get(name, (name,))
-        row[:] = numbers(frame[columns[first]])
+        row[:] = (ranks if first in wanted.ordinal else numbers)(frame[columns[first]])
         for part in others:
             row *= numbers(frame[columns[part]])
     problems = screen(values, list(places), frame.index)

@@ -7,6 +7,7 @@ import numpy as np
 
 from semkit.algebra.dense import Array, Index, Mask
 from semkit.messages import Problem
+from semkit.polychoric.statistics import LatentStatistics
 
 _CHUNK = 2**18  # Numbers per chunk of casewise work: small enough to stay in the processor's cache
 
@@ -75,6 +76,8 @@ class Sample:
     problems: tuple[Problem, ...] = ()
     has_saturated_fit: bool = True
     given: tuple[str, ...] = ()  # The covariates that the statistics are conditional on
+    categories: Mapping[str, tuple[Hashable, ...]] = field(default_factory=dict)  # Of the ordinal variables
+    latent: tuple[LatentStatistics, ...] = ()  # If any is ordinal; `mean` and `cov` are then of its response
 
     @property
     def total(self) -> float:

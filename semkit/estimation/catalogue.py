@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from semkit.estimation import weights
+from semkit.estimation import ordinal, weights
 from semkit.estimation.discrepancy import Discrepancy
 from semkit.estimation.incomplete import Incomplete
 from semkit.estimation.normal import Normal
@@ -16,4 +16,7 @@ DISCREPANCIES: dict[str, Callable[[Setting], Discrepancy]] = {
     "diagonal": lambda setting: weights.diagonally_weighted(weights.unweighted(setting)),
     "diagonal.nt": lambda setting: weights.normal_diagonally_weighted(weights.unweighted(setting)),
     "full": lambda setting: weights.fully_weighted(weights.unweighted(setting)),
+    "ordinal.unweighted": ordinal.unweighted,
+    "ordinal.diagonal": lambda setting: weights.diagonally_weighted(ordinal.unweighted(setting)),
+    "ordinal.full": lambda setting: weights.fully_weighted(ordinal.unweighted(setting)),
 }

@@ -35,6 +35,9 @@ class LeastSquares:
     def as_least_squares(self, moments: Moments) -> "LeastSquares":
         return self
 
+    def on_sample_scale(self, moments: Moments) -> Moments:
+        return moments
+
     def complete_fit(self, moments: Moments, tangent: Tangent) -> CompleteFit | None:
         return None
 
@@ -90,13 +93,17 @@ class SquaredResiduals:
         return self._squares.whiten(self._squares.statistics.jacobian(self._moments, tangent))
 
     def information(self, tangent: Tangent) -> Array:
-        jacobian = self.jacobian(tangent)
-        return jacobian.mT @ jacobian
+        return _square(self.jacobian(tangent))
 
     def curvature(self, tangent: Tangent) -> Array:
-        return self.information(tangent) + self._squares.statistics.curvature(
-            self._moments, tangent, self._weights
-        )
+        statistics = self._squares.statistics
+        jacobian = statistics.jacobian(self._moments, tangent)
+        bend = statistics.curvature(self._moments, tangent, self._weights, jacobian)
+        return _square(self._squares.whiten(jacobian)) + bend
+
+
+def _square(jacobian: Array) -> Array:
+    return jacobian.mT @ jacobian
 
 
 def normal_theory(setting: Setting, cov: Array, target: Moments, sizes: Array) -> LeastSquares:

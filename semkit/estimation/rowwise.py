@@ -81,7 +81,7 @@ def _rearranged(squares: Array, p: int) -> Array:
     position[p] = position[:, p] = len(rows) + np.arange(p + 1)
     padded = np.vstack([squares, np.zeros(squares.shape[1])])  # K_j has a zero border.
     a, b, factor, _ = unrestricted(p, has_means=True).pairs
-    result = np.empty((len(a), len(a)))
+    result: Array = np.empty((len(a), len(a)))
     for start in range(0, len(a), 256):
         part = slice(start, start + 256)
 
@@ -91,4 +91,5 @@ def _rearranged(squares: Array, p: int) -> Array:
 
         result[part] = term(a[part], b[part], a, b) + term(a[part], b[part], b, a)
         result[part] += term(b[part], a[part], a, b) + term(b[part], a[part], b, a)
-    return np.multiply(result, outer(factor), out=result)
+    result *= outer(factor)
+    return result

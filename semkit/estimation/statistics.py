@@ -25,8 +25,8 @@ class Statistics(Protocol):
     def slope(self, moments: Moments, weights: Array) -> Moments:
         """The derivatives by the moments of a weighted sum of the statistics."""
 
-    def curvature(self, moments: Moments, tangent: Tangent, weights: Array) -> Array | float:
-        """The Hessian of that sum along the tangent, (..., G, k, k)."""
+    def curvature(self, moments: Moments, tangent: Tangent, weights: Array, jacobian: Array) -> Array | float:
+        """The Hessian of that sum along the tangent, given its jacobian(), (..., G, k, k)."""
 
     def influence(self, block: int, start: int, stop: int) -> Array:
         """A new array (d, stop - start) of what these rows add to the statistics, to first order."""
@@ -76,7 +76,7 @@ class MeansAndCovariances:
             return Moments(cov, mean)
         return Moments(basis.mT @ cov @ basis, times(basis.mT, mean))
 
-    def curvature(self, moments: Moments, tangent: Tangent, weights: Array) -> float:
+    def curvature(self, moments: Moments, tangent: Tangent, weights: Array, jacobian: Array) -> float:
         return 0.0
 
     def influence(self, block: int, start: int, stop: int) -> Array:

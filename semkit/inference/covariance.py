@@ -11,6 +11,7 @@ from semkit.estimation.gamma import gram
 from semkit.estimation.least_squares import LeastSquares
 from semkit.estimation.solve import Solution
 from semkit.estimation.weights import explained_cov
+from semkit.lisrel.moments import Moments
 from semkit.options import Options
 
 
@@ -51,6 +52,11 @@ class Sandwich:
     @cached_property
     def squares(self) -> LeastSquares:
         return self.solution.discrepancy.as_least_squares(self.state.moments)
+
+    @cached_property
+    def implied(self) -> Moments:
+        """The implied moments as they compare with the sample's."""
+        return self.squares.on_sample_scale(self.state.moments)
 
     @cached_property
     def jacobian(self) -> Array:

@@ -38,12 +38,14 @@ def fit_measures(parts: Sandwich, setting: Setting, test: ModelTest) -> Measures
         "rmsea_ci_level": indices.CONFIDENCE,
         "rmsea_close_h0": indices.CLOSE,
         "rmsea_notclose_h0": indices.NOT_CLOSE,
-        **residuals.root_mean_squares(solution.discrepancy.target, parts.state.moments, setting),
+        **residuals.root_mean_squares(solution.discrepancy.target, parts.implied, setting),
         **indices.gfi(for_gfi, size, _variables(setting)),
         "gfi_ci_level": indices.CONFIDENCE,
         **(_lisrel_gfi(parts, setting, test.plain.df) if _is_complete_normal(setting) else {}),
         **indices.others(test.plain, size, solution.parameters),
     }
+    if sample.categories:
+        measures["wrmr"] = math.sqrt(test.plain.statistic / parts.squares.observed.shape[-1])
     if test.scaled and baseline.scaled:
         scaled = _tests(test.scaled, baseline.scaled) | indices.incremental(test.scaled, baseline.scaled)
         measures |= _suffixed(scaled | indices.scaled_rmsea(test.scaled, size, groups), "scaled")

@@ -11,18 +11,21 @@ from semkit.messages import listing
 
 
 def raw(sample: Moments, implied: Moments) -> Moments:
-    return Moments(sample.cov - implied.cov, sample.mean - implied.mean)
+    pairs = zip(sample[2:], implied[2:], strict=True)
+    thresholds, slopes = (None if a is None or b is None else a - b for a, b in pairs)
+    return Moments(sample.cov - implied.cov, sample.mean - implied.mean, thresholds, slopes)
 
 
 def bentler(sample: Moments, implied: Moments) -> Moments:
     """Raw residuals in units of the sample's standard deviations."""
     scale, residual = unit_scale(diagonal(sample.cov)), raw(sample, implied)
-    return Moments(residual.cov * outer(scale), residual.mean * scale)
+    slopes = None if residual.slopes is None else residual.slopes * scale[..., None]
+    return Moments(residual.cov * outer(scale), residual.mean * scale, residual.thresholds, slopes)
 
 
 def bollen(sample: Moments, implied: Moments) -> Moments:
     """Differences of correlations; means as in bentler()."""
-    return Moments(correlation(sample.cov) - correlation(implied.cov), bentler(sample, implied).mean)
+    return bentler(sample, implied)._replace(cov=correlation(sample.cov) - correlation(implied.cov))
 
 
 def _mplus(sample: Moments, implied: Moments) -> Moments:
@@ -38,12 +41,16 @@ def of_kind(kind: str, parts: Sandwich) -> Moments:
     kinds = {"raw": raw, "cor": bollen, "cor.bollen": bollen, "cor.bentler": bentler}
     if str(kind).lower() not in kinds:
         raise OptionError(f"type={kind!r} is not available. The choices are {listing(map(repr, kinds))}.")
-    return kinds[kind.lower()](parts.solution.discrepancy.target, parts.state.moments)
+    return kinds[kind.lower()](parts.solution.discrepancy.target, parts.implied)
 
 
 def root_mean_squares(sample: Moments, implied: Moments, setting: Setting) -> dict[str, float]:
     """Average over the moments that the data have; blocks count by their size."""
-    covered, shares = setting.sample.covered, setting.sample.nobs / setting.sample.total
+    explained = [name not in setting.sample.given for name in setting.sample.variables]
+    covered, shares = (
+        setting.sample.covered & np.outer(explained, explained),
+        setting.sample.nobs / setting.sample.total,
+    )
     variables = diagonal(1.0 * covered).sum(-1)
     elements = (covered.sum((-2, -1)) + variables) / 2
     measures = {}
@@ -57,4 +64,8 @@ def root_mean_squares(sample: Moments, implied: Moments, setting: Setting) -> di
         with_means = (squares + (residual.mean**2).sum(-1)) / (count + variables * setting.has_means)
         measures[name] = float(shares @ np.sqrt(with_means))
         measures[f"{name}_nomean"] = float(shares @ np.sqrt(squares / count))
+    if sample.thresholds is not None:  # Latent responses have no means of their own.
+        return {"srmr": measures["srmr_bentler_nomean"]} | {
+            k: v for k, v in measures.items() if "nomean" in k
+        }
     return {"srmr": measures["srmr_bentler"], **measures}

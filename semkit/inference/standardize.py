@@ -23,7 +23,7 @@ _POWERS = {
     "~~": (-1, -1),
     "~1": (-1, 0),
     "|": (-1, 0),
-    "~*~": (1, 0),
+    "~*~": (0, 0),
 }
 
 
@@ -41,6 +41,7 @@ class Standardizer:
         shift = np.where((layout.ops == "~~") & ~self._is_variance & ~in_composite, n, 0)
         self._scales = np.array([layout.target + shift, layout.source + shift])  # (2, K)
         self._powers = np.array([_POWERS[op] for op in layout.ops.tolist()]).T
+        self._is_scale = layout.ops == "~*~"
         roles = state.structure.table.roles
         self._products = {name: parts for block in roles for name, parts in block.products.items()}
         self._is_latent = np.zeros(2 * n, dtype=bool)
@@ -53,7 +54,8 @@ class Standardizer:
 
     def values(self) -> Array:
         """Return the std.all values, (G, K)."""
-        return self._centred(self._state.values[..., None])[..., 0] * self._full_multiplier()
+        values = self._centred(self._state.values[..., None])[..., 0] * self._full_multiplier()
+        return np.where(self._is_scale, 1.0, values)
 
     def jacobian(self) -> Array:
         """Return the derivative of the std.all values by the moving slots, (G, K, k)."""
@@ -72,7 +74,7 @@ class Standardizer:
             for slot, parts in self._product_paths():
                 inside = [layout.nodes[part] for part in parts if part in layout.nodes]
                 log_multiplier[:, slot] += log_sd[:, inside].sum(1) - log_sd[:, layout.source[slot]]
-            direct = self._centred(raw) * self._full_multiplier()[..., None]
+            direct = self._centred(raw) * (self._full_multiplier() * ~self._is_scale)[..., None]
             return np.asarray(direct + self.values()[..., None] * log_multiplier)
 
     def _multiplier(self, variances: Array) -> Array:

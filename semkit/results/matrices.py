@@ -65,7 +65,7 @@ def _thresholds(analysis: Analysis, block: int) -> tuple[list[int], list[str]]:
 
 
 def implied_moments(analysis: Analysis, block: int) -> LabelledMoments:
-    return _labelled(analysis, analysis.state.moments, block)
+    return _labelled(analysis, analysis.sandwich.implied, block)
 
 
 def residual_moments(analysis: Analysis, kind: str, block: int) -> LabelledMoments:

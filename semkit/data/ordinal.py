@@ -1,0 +1,116 @@
+"""Rows with ordinal variables to a sample of their latent responses."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from semkit.algebra.dense import Array, any_along, null_directions, where_true
+from semkit.data.categories import encode, many_categories
+from semkit.data.frames import Block, assembled, available_moments, coverage_of, part_moments
+from semkit.data.rows import Rows, split
+from semkit.data.sample import Cases, Sample, in_group
+from semkit.data.screening import require_independent, require_variation
+from semkit.errors import DataError, ModelError
+from semkit.messages import Problem, listing
+from semkit.polychoric.statistics import LatentStatistics, latent_statistics
+
+
+def ordinal_sample(
+    rows: Rows, ordinal: Mapping[str, "pd.Series[Any]"], given: tuple[str, ...], listwise: bool
+) -> Sample:
+    """`ordinal` holds the ordinal variables' columns. The statistics are conditional on `given`."""
+    names, groups = list(rows.wanted.places), rows.design.labels
+    if given and rows.gaps:  # A row of covariates alone says nothing about what depends on them.
+        outcomes = [name not in given for name in names]
+        answered = any_along(~np.isnan(rows.values[: len(names)][outcomes]), 0)
+        rows = replace(rows, excluded=rows.excluded | {"only covariates": ~answered})
+    _require_supported(rows, ordinal, given, listwise)
+    all_cases, dropped = split(rows, listwise)
+    categories = {name: encode(all_cases, names.index(name), ordinal[name], groups) for name in ordinal}
+    blocks, statistics = [], []
+    for block, cases in enumerate(all_cases):
+        cases, where = replace(cases, values=cases.values[: len(names)]), in_group(groups, block)
+        statistics.append(_statistics(cases, names, categories, given, where))
+        blocks.append(_joint(cases, statistics[-1], names, given, where))
+    sample = assembled(rows, blocks, dropped, part_moments(rows, all_cases))
+    problems = (*sample.problems, *many_categories(categories))
+    return replace(sample, problems=problems, given=given, categories=categories, latent=tuple(statistics))
+
+
+def _require_supported(
+    rows: Rows, ordinal: Mapping[str, object], given: Sequence[str], listwise: bool
+) -> None:
+    if not rows.wanted.used().all():
+        raise ModelError("With ordinal variables, every group: block needs the same observed variables.")
+    for product, parts in rows.wanted.products.items():
+        if not ordinal.keys().isdisjoint((product, *parts)):
+            raise ModelError(f"The product {product} involves an ordinal variable. Products need numbers.")
+    if not listwise and (gaps := [f"{name} ({rows.gaps[name]})" for name in given if name in rows.gaps]):
+        raise DataError(
+            f"The fit is conditional on the covariates, but values are missing in {listing(gaps)}. Choose: "
+            "missing='listwise' uses only the complete rows, and conditional_x=False uses every observed "
+            "value by taking the covariates as normal."
+        )
+
+
+def _statistics(
+    cases: Cases,
+    names: list[str],
+    categories: Mapping[str, Sequence[Hashable]],
+    given: Sequence[str],
+    where: str,
+) -> LatentStatistics:
+    continuous = [i for i, name in enumerate(names) if name not in categories]
+    mean, variance = available_moments(cases.values[continuous], cases.weights)
+    require_variation(mean, np.diag(variance), [names[i] for i in continuous], where)
+    complete = [i for i in continuous if not np.isnan(cases.values[i]).any()]
+    if len(complete) > 1:
+        require_independent(np.cov(cases.values[complete]), [names[i] for i in complete], where)
+    outcomes = [i for i, name in enumerate(names) if name not in given]
+    counts = [len(categories.get(names[i], ())) for i in outcomes]
+    covariates = cases.values[[names.index(name) for name in given]]
+    try:
+        return latent_statistics(
+            cases.values[outcomes], counts, covariates, cases.weights, [names[i] for i in outcomes]
+        )
+    except DataError as error:
+        raise DataError(_placed(str(error), where)) from None
+
+
+def _joint(
+    cases: Cases, latent: LatentStatistics, names: list[str], given: Sequence[str], where: str
+) -> Block:
+    """Put the conditional moments and those of the covariates together."""
+    outcomes, covariates = (
+        [i for i, name in enumerate(names) if name not in given],
+        [names.index(x) for x in given],
+    )
+    p = len(names)
+    slopes, mean, cov = np.eye(p)[:, covariates], np.zeros(p), np.zeros((p, p))
+    slopes[outcomes], mean[outcomes], cov[np.ix_(outcomes, outcomes)] = latent.slopes, latent.mean, latent.cov
+    if given:
+        values, weights = cases.values[covariates], cases.weights
+        among = np.cov(values, aweights=weights, ddof=0).reshape(len(given), -1) / (1 - 1 / cases.nobs)
+        mean += slopes @ np.average(values, axis=1, weights=weights)
+        cov += slopes @ among @ slopes.T
+    problems = [problem._replace(text=_placed(problem.text, where)) for problem in latent.problems]
+    problems += _not_positive_definite(latent.cov, [names[i] for i in outcomes], where)
+    coverage = coverage_of(cases, names, np.ones(p, dtype=bool), where)
+    return Block(cases, mean, cov, coverage, tuple(problems))
+
+
+def _placed(text: str, where: str) -> str:
+    return f"{text} (This is{where}.)" if where else text
+
+
+def _not_positive_definite(cov: Array, names: Sequence[str], where: str) -> Iterator[Problem]:
+    weights = np.linalg.norm(null_directions(cov, 1e-10), axis=1)
+    if weights.any():
+        involved = listing(names[i] for i in where_true(weights > 0.4 * weights.max()))
+        yield Problem(
+            f"The matrix of polychoric correlations{where} is not positive definite, mostly on account of "
+            f"{involved}. Robust fit indices are not available. Look for sparse or redundant items."
+        )
