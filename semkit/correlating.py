@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from semkit.algebra.dense import Array, correlation, diagonal
+from semkit.algebra.threads import threads_for
 from semkit.data.categories import ordinal_columns
 from semkit.data.columns import Columns
 from semkit.data.design import read_design
@@ -92,9 +93,10 @@ def correlations(
     ordinal = ordinal_columns(frame, columns, options.ordered, names)
     wanted = Wanted(dict.fromkeys(names, "data"), {}, [names], ordinal)
     rows = read_rows(frame, columns, wanted, read_design(frame, columns, options, ()))
-    sample = ordinal_sample(
-        rows, {name: frame[columns[name]] for name in ordinal}, (), options.missing == "listwise"
-    )
+    with threads_for(len(names)):
+        sample = ordinal_sample(
+            rows, {name: frame[columns[name]] for name in ordinal}, (), options.missing == "listwise"
+        )
     if serious := [problem.text for problem in sample.problems if problem.serious]:
         warnings.warn("\n".join(serious), SemkitWarning, stacklevel=2)
     return Correlations(sample)

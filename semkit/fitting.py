@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any, TypeAlias, Unpack
 
+from semkit.algebra.threads import threads_for
 from semkit.errors import ConvergenceError, SemkitWarning
 from semkit.fit import Fit
 from semkit.inference.analysis import analyse
@@ -37,7 +38,8 @@ def growth(model: ModelLike, data: DataLike = None, **options: Unpack[FitOptions
 def _fit(kind: str, model: ModelLike, data: DataLike, given: Mapping[str, Any]) -> Fit:
     options = read_options(kind, given)
     model = model if isinstance(model, Model) else Model(model)
-    analysis = analyse(*prepare(model.syntax, data, options, given))
+    with threads_for(len({statement.rhs for statement in model.syntax.statements})):
+        analysis = analyse(*prepare(model.syntax, data, options, given))
     fit = Fit(model, analysis)
     if not fit.converged:
         raise ConvergenceError(fit.problems[0], fit)

@@ -7,7 +7,7 @@ from semkit.algebra.dense import Array
 from semkit.lisrel.moments import Moments, Tangent
 
 if TYPE_CHECKING:
-    from semkit.estimation.least_squares import LeastSquares
+    from semkit.estimation.least_squares import LeastSquares, Linearized
 
 
 class Misfit(Protocol):
@@ -83,5 +83,5 @@ class Discrepancy(Protocol):
     def as_least_squares(self, moments: Moments) -> "LeastSquares":
         """The weighted sum of squares that has the same information at these moments."""
 
-    def complete_fit(self, moments: Moments, tangent: Tangent) -> CompleteFit | None:
+    def complete_fit(self, at: "Linearized") -> CompleteFit | None:
         """None if the discrepancy is already one of complete, continuous data, or if there is none."""

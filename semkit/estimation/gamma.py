@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from semkit.algebra.dense import Array
+from semkit.algebra.dense import Array, diagonal, unit_scale
 
 _PANEL = 2**22  # Numbers in a panel of rows: enough for matrix products to run at full speed
 _KEPT = 2**27  # The most numbers (1 GB) that are kept in memory instead of being worked out again
@@ -19,6 +19,9 @@ class Gamma(Protocol):
         """tr(Γ), or tr(WΓ) for the function that multiplies by W."""
 
     def trace_of_square(self) -> float: ...
+
+    def standardize(self) -> Array:
+        """Rescale Γ, in place because of its size, to a unit diagonal; return the factors (d,) for that."""
 
 
 def _panels(chunks: Iterable[Array]) -> Iterator[Array]:
@@ -62,19 +65,30 @@ class DenseGamma:
     def trace_of_square(self) -> float:
         return sum_of_squares(self.matrix)
 
+    def standardize(self) -> Array:
+        scale = unit_scale(diagonal(self.matrix))
+        self.matrix *= scale
+        self.matrix *= scale[:, None]
+        return scale
+
 
 class CasewiseGamma:
     """Γ = Σ ZZ', kept as its chunks Z (d, units)."""
 
     def __init__(self, chunks: Callable[[], Iterable[Array]], size: int) -> None:
-        self._chunks, self._size = chunks, size
-
-    @cached_property
-    def _kept(self) -> list[Array]:
-        return list(_panels(self._chunks()))
+        self._chunks = chunks
+        self._kept = list(_panels(chunks())) if size <= _KEPT else []
+        self._scale: Array | float = 1.0
 
     def _all(self) -> Iterable[Array]:
-        return self._kept if self._size <= _KEPT else _panels(self._chunks())
+        return self._kept or (panel * self._scale for panel in _panels(self._chunks()))
+
+    def standardize(self) -> Array:
+        scale = unit_scale(np.sum([np.einsum("ij,ij->i", panel, panel) for panel in self._all()], axis=0))
+        self._scale = scale[:, None]
+        for panel in self._kept:
+            panel *= self._scale
+        return scale
 
     def __matmul__(self, columns: Array) -> Array:
         product = np.zeros_like(columns)

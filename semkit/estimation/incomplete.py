@@ -10,7 +10,7 @@ from semkit.algebra.dense import Array, log_determinant, outer, plus_diagonal, s
 from semkit.data.patterns import Patterns, condensed
 from semkit.estimation.discrepancy import CompleteFit
 from semkit.estimation.gamma import gram
-from semkit.estimation.least_squares import LeastSquares, normal_theory
+from semkit.estimation.least_squares import LeastSquares, Linearized, normal_theory
 from semkit.estimation.normal import LOG_2PI, NormalMisfit, normal_information
 from semkit.estimation.rowwise import Rowwise
 from semkit.estimation.setting import Setting
@@ -105,17 +105,17 @@ class Incomplete:
         tangent = unrestricted(len(self.setting.sample.variables), has_means=True)
         return normal_information(symmetric_inverse(self.target.cov), tangent)
 
-    def complete_fit(self, moments: Moments, tangent: Tangent) -> CompleteFit | None:
+    def complete_fit(self, at: Linearized) -> CompleteFit | None:
         """Zhang and Savalei (2023), with both weight matrices at the saturated estimates."""
         sample = self.setting.sample
         if not sample.has_saturated_fit or (outer(sample.present.astype(float)) > sample.covered).any():
             return None
-        jacobian = self.statistics.jacobian(moments, tangent)
+        jacobian = self.statistics.jacobian(at.moments, at.tangent)
         weighted, normal = self._unrestricted_information @ jacobian, self._complete_weights @ jacobian
         spread = self._gamma @ weighted
         trace = (self._complete_weights * self._gamma).sum((-2, -1))
         products = jacobian.mT @ weighted, spread.mT @ weighted, spread.mT @ normal, jacobian.mT @ normal
-        return CompleteFit(NormalMisfit(self.target, moments).value, trace, *products)
+        return CompleteFit(NormalMisfit(self.target, at.moments).value, trace, *products)
 
 
 def _loglik(patterns: Patterns, rows: Rowwise) -> float:

@@ -27,6 +27,7 @@ class LeastSquares:
     joint: Moments
     sizes: Array
     unit: float = 1.0
+    known_gammas: list[Gamma] | None = None  # If they were needed for the weights
     likelihood: None = None
 
     def at(self, moments: Moments) -> "SquaredResiduals":
@@ -38,7 +39,7 @@ class LeastSquares:
     def on_sample_scale(self, moments: Moments) -> Moments:
         return moments
 
-    def complete_fit(self, moments: Moments, tangent: Tangent) -> CompleteFit | None:
+    def complete_fit(self, at: "Linearized") -> CompleteFit | None:
         return None
 
     @cached_property
@@ -60,7 +61,10 @@ class LeastSquares:
 
     @cached_property
     def gammas(self) -> list[Gamma]:
-        """The whitened Γ of each block. A matrix pays if it is small, or if its square is needed anyway."""
+        return self.known_gammas or self.new_gammas()
+
+    def new_gammas(self) -> list[Gamma]:
+        """Return the whitened Γ of each block. A matrix pays if it is small, or if its square is needed."""
         d, squared = self.root.shape[1], self.setting.options.test == "scaled.shifted"
         return [
             DenseGamma(gram(self.influence(block)))
@@ -72,6 +76,30 @@ class LeastSquares:
     def gamma_times(self, columns: Array) -> Array:
         """Return the whitened Γ times (G, d, r)."""
         return np.array([gamma @ part for gamma, part in zip(self.gammas, columns, strict=True)])
+
+
+@dataclass(frozen=True, eq=False)
+class Linearized:
+    """A sum of squares near a solution, in whitened coordinates. Products are worked out at most once."""
+
+    squares: LeastSquares
+    moments: Moments
+    tangent: Tangent
+
+    @cached_property
+    def jacobian(self) -> Array:
+        """Δ, (G, d, k)."""
+        return self.squares.at(self.moments).jacobian(self.tangent)
+
+    @cached_property
+    def spread(self) -> Array:
+        """ΓΔ, (G, d, k)."""
+        return self.squares.gamma_times(self.jacobian)
+
+    @cached_property
+    def meat(self) -> Array:
+        """Δ'ΓΔ, (G, k, k)."""
+        return self.jacobian.mT @ self.spread
 
 
 class SquaredResiduals:

@@ -10,7 +10,7 @@ import numpy as np
 
 from semkit.algebra.dense import Array, log_determinant, outer, symmetric_inverse, times
 from semkit.estimation.gamma import sum_of_squares
-from semkit.estimation.least_squares import LeastSquares, normal_theory
+from semkit.estimation.least_squares import LeastSquares, Linearized, normal_theory
 from semkit.estimation.setting import Setting
 from semkit.lisrel.moments import Moments, Tangent
 
@@ -45,7 +45,7 @@ class Normal:
     def as_least_squares(self, moments: Moments) -> LeastSquares:
         return normal_theory(self.setting, moments.cov, self.target, self.sizes)
 
-    def complete_fit(self, moments: Moments, tangent: Tangent) -> None:
+    def complete_fit(self, at: Linearized) -> None:
         return None
 
     def saturated_loglik(self) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from semkit.algebra.dense import Array, diagonal, inverse, log_determinant, outer, symmetric_inverse
 from semkit.estimation.discrepancy import CompleteFit
-from semkit.estimation.least_squares import LeastSquares
+from semkit.estimation.least_squares import LeastSquares, Linearized
 from semkit.estimation.normal import NormalMisfit
 from semkit.estimation.setting import Setting
 from semkit.lisrel.moments import Moments, Tangent
@@ -98,7 +98,7 @@ class LatentResponses:
         among = (weighted * self.vector(moments)[..., None]).mT @ self._divisors
         np.einsum("...ii->...i", among)[...] *= -1
         half = log_sd.mT @ (weighted.mT @ jacobian + among @ log_sd / 2)
-        return np.negative(half + half.mT)
+        return np.asarray(-(half + half.mT))
 
     def influence(self, block: int, start: int, stop: int) -> Array:
         return self._sample.latent[block].influence(start, stop)
@@ -111,9 +111,9 @@ class OrdinalSquares(LeastSquares):
     def on_sample_scale(self, moments: Moments) -> Moments:
         return self.statistics.on_sample_scale(moments)
 
-    def complete_fit(self, moments: Moments, tangent: Tangent) -> CompleteFit | None:
+    def complete_fit(self, at: Linearized) -> CompleteFit | None:
         """Savalei (2021): ML's discrepancy between the polychoric and the implied correlations."""
-        sample, implied = self.setting.sample, self.on_sample_scale(moments)
+        sample, implied = self.setting.sample, self.on_sample_scale(at.moments)
         if len(sample.categories) < len(sample.variables) or np.isnan(log_determinant(self.target.cov)).any():
             return None
         value = NormalMisfit(self.target, implied._replace(mean=self.target.mean)).value
@@ -121,10 +121,9 @@ class OrdinalSquares(LeastSquares):
             return None
         precisions = symmetric_inverse(implied.cov)
         weighers = [self._normal_weights(*pair) for pair in zip(precisions, self.root, strict=True)]
-        jacobian = self.at(moments).jacobian(tangent)
+        jacobian = at.jacobian
         normal = np.array([weigh(part) for weigh, part in zip(weighers, jacobian, strict=True)])
         trace = np.array([gamma.trace(weigh) for gamma, weigh in zip(self.gammas, weighers, strict=True)])
-        spread = self.gamma_times(jacobian)
         return CompleteFit(
             value,
             trace,

@@ -92,4 +92,4 @@ def _rearranged(squares: Array, p: int) -> Array:
         result[part] = term(a[part], b[part], a, b) + term(a[part], b[part], b, a)
         result[part] += term(b[part], a[part], a, b) + term(b[part], a[part], b, a)
     result *= outer(factor)
-    return result
+    return np.asarray(result)

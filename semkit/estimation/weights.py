@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from semkit.algebra.dense import Array, diagonal, outer, plus_diagonal, whitening
+from semkit.algebra.dense import Array, diagonal, outer, plus_diagonal, unit_scale, whitening
 from semkit.data.sample import in_group
 from semkit.errors import DataError
 from semkit.estimation.gamma import gram
@@ -32,24 +32,19 @@ def unweighted(setting: Setting) -> LeastSquares:
     return LeastSquares(setting, statistics, statistics.modelled(), target, target, sizes, unit)
 
 
-def _with_variances(plain: Squares, variances: Array) -> Squares:
-    return replace(plain, root=plain.root / np.sqrt(np.where(plain.root > 0, variances, 1.0)), unit=1.0)
-
-
 def diagonally_weighted(plain: Squares) -> Squares:
     """Weigh each statistic of an unweighted sum by the inverse of its variance."""
-    variances = np.zeros_like(plain.root)
-    for block, total in enumerate(variances):
-        for chunk in plain.influence(block):
-            total += np.einsum("ij,ij->i", chunk, chunk)
-    return _with_variances(plain, variances)
+    gammas = plain.new_gammas()
+    scales = np.array([gamma.standardize() for gamma in gammas])
+    return replace(plain, root=plain.root * scales, unit=1.0, known_gammas=gammas)
 
 
 def normal_diagonally_weighted(plain: LeastSquares) -> LeastSquares:
     """As diagonally_weighted(), with the variances that normal data would have."""
     cov, explained = plain.target.cov, explained_cov(plain)
     variances = outer(diagonal(cov)) + cov**2 - outer(diagonal(explained)) - explained**2
-    return _with_variances(plain, plain.statistics.vector(Moments(variances, diagonal(cov - explained))))
+    scales = unit_scale(plain.statistics.vector(Moments(variances, diagonal(cov - explained))))
+    return replace(plain, root=plain.root * scales, unit=1.0)
 
 
 def explained_cov(squares: LeastSquares) -> Array:

@@ -1,11 +1,14 @@
 """One run of the pipeline, from a parameter table and a sample to everything that results are made of."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import TypeVar
 
 import numpy as np
 
 from semkit.algebra.arrow import Covariance
+from semkit.algebra.threads import threads_for
 from semkit.data.sample import Sample
 from semkit.estimation.catalogue import DISCREPANCIES
 from semkit.estimation.setting import Setting
@@ -20,6 +23,17 @@ from semkit.inference.standardize import Standardizer
 from semkit.lisrel.structure import State, compile_model
 from semkit.messages import Problem, counted
 from semkit.options import Options
+
+_Result = TypeVar("_Result")
+
+
+def _on_first_use(method: "Callable[[Analysis], _Result]") -> "cached_property[_Result]":
+    @wraps(method)
+    def computed(analysis: "Analysis") -> _Result:
+        with threads_for(len(analysis.sample.variables)):
+            return method(analysis)
+
+    return cached_property(computed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,15 +64,15 @@ class Analysis:
     def sandwich(self) -> Sandwich:
         return Sandwich(self.solution, self.options)
 
-    @cached_property
+    @_on_first_use
     def covariance(self) -> Covariance | None:
         return parameter_covariance(self.sandwich)
 
-    @cached_property
+    @_on_first_use
     def test(self) -> ModelTest:
         return model_test(self.sandwich, self.setting)
 
-    @cached_property
+    @_on_first_use
     def estimates(self) -> Estimates:
         return with_errors(self.state, self.covariance, self.state.values)
 
@@ -66,13 +80,13 @@ class Analysis:
     def standardizer(self) -> Standardizer:
         return Standardizer(self.state, self.sample)
 
-    @cached_property
+    @_on_first_use
     def standardized(self) -> Estimates:
         return with_errors(
             self.state, self.covariance, self.standardizer.values(), self.standardizer.jacobian()
         )
 
-    @cached_property
+    @_on_first_use
     def measures(self) -> dict[str, float]:
         return fit_measures(self.sandwich, self.setting, self.test)
 

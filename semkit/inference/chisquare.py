@@ -88,7 +88,7 @@ def _scaled_shifted(parts: Sandwich, plain: ChiSquare) -> ModelTest:
     trace, bread, meat = residual_trace(parts), parts.bread, parts.moment_meat
     square = sum(gamma.trace_of_square() for gamma in parts.squares.gammas)
     square += bread.sandwich(meat).trace_with(meat)
-    square -= 2 * bread.trace_with(parts.summed(parts.spread.mT @ parts.spread))
+    square -= 2 * bread.trace_with(parts.summed(parts.linear.spread.mT @ parts.linear.spread))
     return ModelTest(
         _unreferenced(parts, plain), plain.with_mean_and_variance(trace, square), plain.with_mean(trace)
     )
@@ -146,8 +146,8 @@ _TESTS: dict[str, Callable[[Sandwich, ChiSquare], ModelTest]] = {
 
 def complete_data_test(parts: Sandwich, df: float) -> ChiSquare | None:
     """Return the ML statistic of complete continuous data, scaled by its mean under exact fit."""
-    state, solution = parts.state, parts.solution
-    fit = solution.discrepancy.complete_fit(state.moments, state.tangent)
+    solution = parts.solution
+    fit = solution.discrepancy.complete_fit(parts.linear)
     if fit is None:
         return None
     bread = solution.invert(parts.summed(fit.information, pad=1.0))

@@ -8,7 +8,7 @@ import numpy as np
 from semkit.algebra.arrow import Arrow, Covariance
 from semkit.algebra.dense import Array
 from semkit.estimation.gamma import gram
-from semkit.estimation.least_squares import LeastSquares
+from semkit.estimation.least_squares import LeastSquares, Linearized
 from semkit.estimation.solve import Solution
 from semkit.estimation.weights import explained_cov
 from semkit.lisrel.moments import Moments
@@ -59,23 +59,18 @@ class Sandwich:
         return self.squares.on_sample_scale(self.state.moments)
 
     @cached_property
-    def jacobian(self) -> Array:
-        """The whitened Δ, (G, d, k)."""
-        return self.squares.at(self.state.moments).jacobian(self.state.tangent)
-
-    @cached_property
-    def spread(self) -> Array:
-        """The whitened ΓΔ, (G, d, k)."""
-        return self.squares.gamma_times(self.jacobian)
+    def linear(self) -> Linearized:
+        return Linearized(self.squares, self.state.moments, self.state.tangent)
 
     @cached_property
     def moment_meat(self) -> Arrow:
         """Δ'WΓWΔ."""
-        return self.summed(self.jacobian.mT @ self.spread)
+        return self.summed(self.linear.meat)
 
     def normal_meat(self) -> Arrow:
         """Δ'WΓWΔ for the Γ of normal data, which needs no rows."""
-        return self.summed(self.jacobian.mT @ normal_gamma_times(self.squares, self.jacobian))
+        jacobian = self.linear.jacobian
+        return self.summed(jacobian.mT @ normal_gamma_times(self.squares, jacobian))
 
 
 def normal_gamma_times(squares: LeastSquares, columns: Array) -> Array:
