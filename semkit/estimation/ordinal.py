@@ -128,8 +128,8 @@ class OrdinalSquares(LeastSquares):
             value,
             trace,
             jacobian.mT @ jacobian,
-            spread.mT @ jacobian,
-            spread.mT @ normal,
+            at.meat,
+            at.spread.mT @ normal,
             jacobian.mT @ normal,
         )
 

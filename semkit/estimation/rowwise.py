@@ -87,9 +87,9 @@ def _rearranged(squares: Array, p: int) -> Array:
 
         def term(k_row: Index, q_row: Index, k_column: Index, q_column: Index) -> Array:
             in_k = np.minimum(position[k_row][:, k_column], len(rows))
-            return padded.take(in_k * padded.shape[1] + position[q_row][:, q_column])
+            return np.asarray(padded.take(in_k * padded.shape[1] + position[q_row][:, q_column]))
 
         result[part] = term(a[part], b[part], a, b) + term(a[part], b[part], b, a)
         result[part] += term(b[part], a[part], a, b) + term(b[part], a[part], b, a)
     result *= outer(factor)
-    return np.asarray(result)
+    return result
