@@ -1,0 +1,120 @@
+"""The diagram that users hold, and the two ways to make one."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from semkit.diagram.content import ends, panels
+from semkit.diagram.dot import to_dot
+from semkit.diagram.layout import draw_panels, page
+from semkit.diagram.style import Style, number_between, read_style, require_variables
+from semkit.diagram.terms import Term, estimated_terms, latent_shapes, stated_terms
+from semkit.diagram.tikz import to_tikz
+from semkit.errors import ModelError, OptionError
+from semkit.fit import Fit
+from semkit.graph.table import Parameter
+from semkit.messages import listing, suggestion
+from semkit.options import _one_of
+from semkit.results.tables import NOT_CONVERGED
+from semkit.syntax.statements import Syntax
+
+_EXTENSIONS = (".svg", ".png", ".pdf", ".dot", ".tex")
+_MOST_PIXELS = 80e6  # Beyond this, image viewers begin to refuse a file.
+
+
+class Diagram:
+    """A path diagram, laid out once for every format. It shows itself in a notebook."""
+
+    def __init__(self, terms: Sequence[Term], syntax: Syntax, style: Style, warning: str = "") -> None:
+        content = panels(terms, latent_shapes(syntax), style)
+        require_variables("names", style.names, dict.fromkeys(name for term in terms for name in ends(term)))
+        require_variables("pin", style.pin, dict.fromkeys(name for x in content for name in x.variables))
+        if style.thresholds and not any(v.detail for panel in content for v in panel.variables.values()):
+            raise OptionError("thresholds=True, but the diagram has no ordinal variable. Remove it.")
+        self._drawings = draw_panels(content, style)
+        self.scene = page(content, self._drawings, warning, style)
+
+    @property
+    def positions(self) -> dict[str, tuple[float, float]]:
+        """Each variable's centre as `pin` takes it: in points, x to the right and y down."""
+        centres: dict[str, tuple[float, float]] = {}
+        for node in (node for drawing in self._drawings for node in drawing.nodes if node.name):
+            centres.setdefault(node.name, (round(node.box.centre.real, 2), round(node.box.centre.imag, 2)))
+        return centres
+
+    def svg(self) -> str:
+        """The picture as SVG, with its text as text."""
+        return self._painted("svg").decode()
+
+    def dot(self) -> str:
+        """The picture in Graphviz's language, with every position fixed."""
+        return to_dot(self.scene)
+
+    def tikz(self) -> str:
+        """The picture as a tikzpicture environment for LaTeX."""
+        return to_tikz(self.scene)
+
+    def save(self, path: str | PathLike[str], *, dpi: float | None = None) -> None:
+        """Write a .svg, .png, .pdf, .dot or .tex file. A PNG has `dpi` dots an inch, by default 300."""
+        extension = _extension(path)
+        if dpi is not None and extension != ".png":
+            raise OptionError(f"dpi applies to .png files, and {extension} has no pixels. Remove it.")
+        writers: dict[str, Callable[[], bytes]] = {
+            ".svg": lambda: self._painted("svg"),
+            ".pdf": lambda: self._painted("pdf"),
+            ".png": lambda: self._painted("png", self._resolution(dpi)),
+            ".dot": lambda: self.dot().encode(),
+            ".tex": lambda: self.tikz().encode(),
+        }
+        Path(path).write_bytes(writers[extension]())
+
+    def _resolution(self, dpi: float | None) -> float:
+        width, height = self.scene.size.real / 72, self.scene.size.imag / 72
+        most = math.floor(min(math.sqrt(_MOST_PIXELS / (width * height)), 60_000 / max(width, height)))
+        return min(300, most) if dpi is None else number_between(10, most)("dpi", dpi)
+
+    def _painted(self, extension: str, dpi: float = 72) -> bytes:
+        from semkit.diagram.painting import painted  # DOT and TikZ need none of matplotlib's drawing.
+
+        return painted(self.scene, extension, dpi)
+
+    def _repr_svg_(self) -> str:
+        return self.svg()
+
+    def __repr__(self) -> str:
+        return (
+            f"<semkit.Diagram: {len(self.positions)} variables, {len(self.scene.edges)} edges; see .save()>"
+        )
+
+
+def _extension(path: str | PathLike[str]) -> str:
+    """Return the extension of a file that save() can write."""
+    extension = Path(path).suffix.lower()
+    if extension not in _EXTENSIONS:
+        raise OptionError(
+            f"The name of a diagram's file ends in {listing(_EXTENSIONS, 'or')}, unlike {Path(path).name!r}. "
+            f"{suggestion(extension, _EXTENSIONS)}".strip()
+        )
+    return extension
+
+
+def model_diagram(syntax: Syntax, kind: str, given: Mapping[str, Any]) -> Diagram:
+    style = read_style(given, fitted=False)
+    terms = stated_terms(syntax, _one_of("sem", "cfa", "growth")("kind", kind), bool(style.means))
+    if not terms:
+        raise ModelError("The model has no parameter to draw.")
+    return Diagram(terms, syntax, style)
+
+
+def fit_diagram(fit: Fit, parameters: Sequence[Parameter], given: Mapping[str, Any]) -> Diagram:
+    style = read_style(given, fitted=True)
+    table = (fit.standardized if style.show == "standardized" else fit.estimates)(level=style.level)
+    if (style.stars or style.uncertainty) and not (table["se"] > 0).any():
+        option = "stars" if style.stars else "uncertainty"
+        raise OptionError(f"{option} needs standard errors, and this fit has none. Remove it.")
+    if style.means and not (table["op"] == "~1").any():
+        raise OptionError("means=True, but the fit has no means. Fit it with meanstructure=True.")
+    warning = "" if fit.converged else f"{NOT_CONVERGED}: these values are not estimates."
+    return Diagram(estimated_terms(table, parameters), fit.model.syntax, style, warning)

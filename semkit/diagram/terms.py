@@ -1,0 +1,120 @@
+"""The parameters that a diagram may show, read from a table of estimates or from a model alone."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from semkit.errors import ModelError
+from semkit.graph.blocks import block_labels
+from semkit.graph.defaults import block_parameters
+from semkit.graph.paths import path_graph, roles_in
+from semkit.graph.table import Parameter, Status
+from semkit.messages import counted
+from semkit.options import Options
+from semkit.syntax.statements import Block, Setting, Statement, Syntax, canonical
+
+_PANEL_WORDS = {"group": "Group", "level": "Level", "latent_class": "Class", "class": "Class"}
+
+
+class Term(NamedTuple):
+    """One parameter, with whatever is known of its value."""
+
+    row: int  # Its position in the estimates
+    panel: str  # The title of its group, level or class
+    parameter: Parameter
+    est: float = math.nan
+    se: float = math.nan
+    pvalue: float = math.nan
+    ci_lower: float = math.nan
+    ci_upper: float = math.nan
+
+    @property
+    def is_zero(self) -> bool:
+        return self.parameter.status is Status.FIXED and self.parameter.value == 0
+
+
+def estimated_terms(frame: pd.DataFrame, parameters: Sequence[Parameter]) -> list[Term]:
+    """Pair each parameter with its row of estimates() or standardized(). Definitions come after them."""
+    kinds = [kind for kind in _PANEL_WORDS if kind in frame]
+    records = frame.iloc[: len(parameters)].to_dict("records")
+    return [
+        Term(
+            row,
+            _title([(kind, record[kind]) for kind in kinds]),
+            parameter._replace(label=record["label"]),
+            *(float(record[column]) for column in Term._fields[3:]),
+        )
+        for row, (parameter, record) in enumerate(zip(parameters, records, strict=True))
+    ]
+
+
+def stated_terms(syntax: Syntax, kind: str, means: bool) -> list[Term]:
+    """Return what the model states, and the parameters that the fitting function `kind` would add."""
+    means = means or kind == "growth" or any(s.op == "~1" for s in syntax.statements)
+    options = Options(kind, meanstructure=means, fixed_x=True, parameterization="delta")
+    found = [
+        (_title(block), parameter)
+        for block, stated in _blocks(syntax)
+        for parameter in _with_defaults(stated, options)
+    ]
+    return [Term(row, title, parameter) for row, (title, parameter) in enumerate(found)]
+
+
+def _title(block: Sequence[tuple[str, Any]]) -> str:
+    # A column of whole numbers turns to floats where the rows of definitions leave it empty.
+    return ", ".join(
+        f"{_PANEL_WORDS[kind]}: {int(x) if isinstance(x, float) and x.is_integer() else x}"
+        for kind, x in block
+    )
+
+
+def _blocks(syntax: Syntax) -> Iterator[tuple[Block, list[tuple[Statement, Setting]]]]:
+    """Split the statements by block, and by group where c() gives each its own modifiers."""
+    statements, labels = syntax.statements, block_labels(syntax)
+    count = len(labels) or max(len(s.settings) for s in statements)
+    for s in statements:
+        if len(s.settings) not in (1, count):
+            raise ModelError(
+                f"Model line {s.line}: c() gives {len(s.settings)} values, but the model has "
+                f"{counted(count, 'group')}. Give one for each group."
+            )
+    blocks = dict.fromkeys(s.block for s in statements)
+    for block in blocks:
+        if any(other != block and other[: len(block)] == block for other in blocks):
+            continue  # Its statements are shared by the blocks inside it.
+        inherited = (s for s in statements if block[: len(s.block)] == s.block)
+        own = {canonical(s.lhs, s.op, s.rhs): s for s in inherited}.values()  # A block may restate one.
+        named = [labels.index(label) for kind, label in block if kind == "group"]
+        for group in named or range(count):
+            header = block if named or count == 1 else (("group", str(group + 1)), *block)
+            yield header, [(s, _named(s.settings[group % len(s.settings)])) for s in own]
+
+
+def _named(setting: Setting) -> Setting:
+    """A random slope, or a loading read from a column, shows its name as a label would."""
+    if setting.data:
+        return setting._replace(label=setting.data, fixed=math.nan)
+    return setting._replace(label=setting.label or setting.rv or setting.equal)
+
+
+def _with_defaults(stated: Sequence[tuple[Statement, Setting]], options: Options) -> list[Parameter]:
+    roles = roles_in(path_graph(s for s, _ in stated))
+    # Without data, only its thresholds show that a variable is ordinal.
+    counts = sorted((int(s.rhs[1:]), s.lhs) for s, _ in stated if s.op == "|")
+    roles = replace(roles, thresholds={name: count for count, name in counts})
+    if any(s.op == "~~" and s.lhs == s.rhs and s.lhs in roles.thresholds for s, _ in stated):
+        options = replace(options, parameterization="theta")
+    drawn = [(s, setting) for s, setting in stated if s.op != "~*~" and (s.rhs or s.op != "=~")]
+    return block_parameters(drawn, roles, options, 0)
+
+
+def latent_shapes(syntax: Syntax) -> dict[str, str]:
+    """Return the shape of each variable that is not observed."""
+    graph = path_graph(syntax.statements)
+    latent = [name for name in graph if graph.nodes[name]["latent"]]
+    latent += [setting.rv for s in syntax.statements for setting in s.settings if setting.rv]
+    composites = [s.lhs for s in syntax.statements if s.op == "<~"]
+    return dict.fromkeys(latent, "ellipse") | dict.fromkeys(composites, "hexagon")
