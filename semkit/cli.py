@@ -9,9 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from semkit.errors import SemkitError, SemkitWarning
+from semkit.errors import OptionError, SemkitError, SemkitWarning
 from semkit.fit import Fit
 from semkit.fitting import cfa, growth, sem
+from semkit.model import Model
 from semkit.version import VERSION
 
 _KINDS = {"sem": sem, "cfa": cfa, "growth": growth}
@@ -44,6 +45,17 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
     "effect_coding": (_FLAG, "scale factors so that their loadings average 1"),
     "max_iter": ({"type": int}, "the most iterations to take"),
 }
+_DIAGRAM_OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
+    "show": ({}, "the text on a diagram's edges: estimates, standardized, labels or none"),
+    "stars": (_FLAG, "mark a diagram's significant estimates"),
+    "direction": ({}, "the way a diagram flows: right, down, left or up"),
+    "font_size": ({"type": float}, "the size of a diagram's names, in points"),
+}
+_PICTURE: dict[str, Any] = {
+    "type": Path,
+    "metavar": "OUT",
+    "help": "a .svg, .png, .pdf, .dot or .tex file to draw",
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -51,12 +63,17 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"semkit {VERSION}")
     commands = parser.add_subparsers(dest="command", required=True)
     fit = commands.add_parser("fit", help="fit a model and print its summary")
-    fit.add_argument("model", type=Path, metavar="MODEL", help="a text file in lavaan's syntax")
+    draw = commands.add_parser("diagram", help="draw a model without fitting it")
+    for command in (fit, draw):
+        command.add_argument("model", type=Path, metavar="MODEL", help="a text file in lavaan's syntax")
+        command.add_argument("--kind", choices=_KINDS, default="sem", help="whose default parameters to use")
+    draw.add_argument("diagram", **_PICTURE)
     fit.add_argument("data", type=Path, metavar="DATA", help="a CSV file with names in its first row")
-    fit.add_argument("--kind", choices=_KINDS, default="sem", help="whose default parameters to use")
     fit.add_argument("--json", action="store_true", help="print the results as JSON")
-    for name, (reading, text) in _OPTIONS.items():
-        fit.add_argument(f"--{name.replace('_', '-')}", help=text, **reading)
+    fit.add_argument("--diagram", **_PICTURE)
+    for command, options in ((fit, _OPTIONS | _DIAGRAM_OPTIONS), (draw, _DIAGRAM_OPTIONS)):
+        for name, (reading, text) in options.items():
+            command.add_argument(f"--{name.replace('_', '-')}", help=text, **reading)
     return parser
 
 
@@ -67,14 +84,29 @@ def _as_json(fit: Fit) -> str:
     return json.dumps(results | {name: json.loads(text) for name, text in tables.items()}, indent=2)
 
 
+def _draw(source: Fit | Model, args: argparse.Namespace, **options: Any) -> None:
+    options |= {name: getattr(args, name) for name in _DIAGRAM_OPTIONS if getattr(args, name) is not None}
+    if args.diagram:
+        try:
+            source.diagram(**options).save(args.diagram)
+        except OSError as error:
+            raise OptionError(f"Cannot write {args.diagram}: {error.strerror}.") from error
+    elif options:
+        raise OptionError(f"--{next(iter(options)).replace('_', '-')} is for a diagram. Add --diagram OUT.")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Return the exit code: 0 for a fit, 1 for an error in the model, the data or an option."""
     args = _parser().parse_args(arguments)
-    if args.ordered == []:
+    if args.command == "fit" and args.ordered == []:
         args.ordered = True
     try:
+        if args.command == "diagram":
+            _draw(Model(args.model), args, kind=args.kind)
+            return 0
         with warnings.catch_warnings(action="ignore", category=SemkitWarning):  # The output holds them.
             fit = _KINDS[args.kind](args.model, args.data, **{name: getattr(args, name) for name in _OPTIONS})
+        _draw(fit, args)
     except SemkitError as error:
         print(f"semkit: {error}", file=sys.stderr)
         return 1

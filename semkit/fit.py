@@ -1,6 +1,7 @@
 """The result of fitting a model."""
 
 from collections.abc import Hashable
+from typing import TYPE_CHECKING, Unpack
 
 import pandas as pd
 
@@ -14,6 +15,9 @@ from semkit.results import matrices, tables
 from semkit.results.document import Summary
 from semkit.results.matrices import LabelledMoments
 from semkit.results.summary import summary
+
+if TYPE_CHECKING:
+    from semkit.diagram import Diagram, DiagramOptions
 
 
 class Fit:
@@ -90,6 +94,12 @@ class Fit:
     def coverage(self, *, group: Hashable | None = None) -> pd.DataFrame:
         """The share of rows that have both of each two variables."""
         return matrices.coverage(self._analysis, self._block(group))
+
+    def diagram(self, **options: Unpack["DiagramOptions"]) -> "Diagram":
+        """The path diagram with the estimates on it, to save or to show in a notebook."""
+        from semkit.diagram import fit_diagram  # On use, so that importing semkit stays quick.
+
+        return fit_diagram(self, tables.reported_rows(self._analysis.table), options)
 
     def _block(self, group: Hashable | None) -> int:
         labels = [label_text(label) for label in self.groups]

@@ -1,7 +1,7 @@
 """A parsed model."""
 
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
@@ -11,6 +11,9 @@ from semkit.graph.paths import PathGraph, path_graph
 from semkit.syntax.parser import parse
 from semkit.syntax.printer import unparse
 from semkit.syntax.statements import Setting, Statement, Syntax
+
+if TYPE_CHECKING:
+    from semkit.diagram import Diagram, DiagramOptions
 
 _COLUMNS = (
     "lhs",
@@ -57,6 +60,12 @@ class Model:
         blocks = dict.fromkeys(kind for statement in self.syntax.statements for kind, _ in statement.block)
         frame = pd.DataFrame(rows, columns=[*_COLUMNS, "efa", *blocks, "line"])
         return frame.assign(label=[row.get("label", "") for row in rows])
+
+    def diagram(self, *, kind: str = "sem", **options: Unpack["DiagramOptions"]) -> "Diagram":
+        """The path diagram, with the default parameters of the fitting function that `kind` names."""
+        from semkit.diagram import model_diagram  # On use, so that importing semkit stays quick.
+
+        return model_diagram(self.syntax, kind, options)
 
     def __str__(self) -> str:
         return unparse(self.syntax)
