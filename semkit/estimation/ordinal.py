@@ -16,6 +16,8 @@ from semkit.estimation.normal import NormalMisfit
 from semkit.estimation.setting import Setting
 from semkit.lisrel.moments import Moments, Tangent
 
+_MOST_AT_ONCE = 2**18  # Numbers in a stack of p × p matrices, so that it stays in the processor's cache
+
 
 class LatentResponses:
     """The statistics of polychoric/statistics.py. Each is a raw moment over standard deviations."""
@@ -142,6 +144,8 @@ class OrdinalSquares(LeastSquares):
         position[rows, columns] = position[columns, rows] = np.arange(len(rows))
 
         def weigh(whitened: Array) -> Array:
+            if whitened.shape[1] * p * p > _MOST_AT_ONCE and whitened.shape[1] > 1:
+                return np.concatenate([weigh(half) for half in np.array_split(whitened, 2, axis=1)], axis=1)
             raw = undo * whitened if root.ndim == 1 else undo @ whitened
             matrices = np.vstack([raw[first:], 0 * raw[:1]]).take(position, axis=0)  # (p, p, r)
             weighed = precision @ (precision @ matrices.reshape(p, -1)).reshape(matrices.shape)
