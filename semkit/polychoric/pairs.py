@@ -19,6 +19,7 @@ from semkit.polychoric.solver import maximize, starting_values
 from semkit.polychoric.tables import Rows, cells, codes, fill_empty_cell, two_way
 
 _BATCH = 2**14  # Pairs × cases worked on at a time: enough to hide Python's overhead, yet within the cache.
+_KEPT_SCORES = 2**23
 
 
 class Estimates(NamedTuple):
@@ -43,6 +44,7 @@ class Pairs:
     j: Index
     estimates: Estimates
     table: Array | None = None  # The influence of each cell, with a last category for missing values
+    scores: Array | None = None  # Each row's, (B, n), if there is no table and they fit in memory
 
     def variables(self) -> tuple[Index, Index]:
         return self.first.variables[self.i], self.second.variables[self.j]
@@ -50,7 +52,7 @@ class Pairs:
     def influence(self, rows: Rows, span: slice) -> Iterator[tuple[slice, Array]]:
         """Yield batches of pairs, each with the rows' influence (pairs, rows) on their covariances."""
         if self.table is None:
-            return self._compute(*_at_rows(self.first, self.second, rows, span))
+            return self._compute(*_at_rows(self.first, self.second, rows, span), span)
         return self._look_up(self.table, rows, span)
 
     def tabulated(self, patterns: Array) -> "Pairs":
@@ -58,12 +60,15 @@ class Pairs:
         batches = self._compute(*_at_cells(self.first, self.second, patterns, *levels))
         return replace(self, table=np.concatenate([influence for _, influence in batches]))
 
-    def _compute(self, one: Cases, other: Cases) -> Iterator[tuple[slice, Array]]:
+    def _compute(self, one: Cases, other: Cases, span: slice = slice(None)) -> Iterator[tuple[slice, Array]]:
         on_first, on_second = self.first.influence(one), self.second.influence(other)
         found = self.estimates
         for batch in _batches(len(self.i), one.observed.shape[1]):
             i, j = self.i[batch], self.j[batch]
-            score = likelihood(one, other, i, j).derivatives(found.rho[batch])[0]
+            if self.scores is None:
+                score = likelihood(one, other, i, j).derivatives(found.rho[batch])[0]
+            else:
+                score = self.scores[batch, span]
             direct = found.per_score[batch, None] * np.where(one.observed[i] & other.observed[j], score, 0)
             indirect = (
                 found.per_first[batch, None] @ on_first[i] + found.per_second[batch, None] @ on_second[j]
@@ -95,19 +100,26 @@ def fit_pairs(first: Panel, second: Panel, rows: Rows, names: Sequence[str]) -> 
         one, other = _at_cells(first, second, rows.patterns, *(np.arange(float(size)) for size in shape))
     else:
         one, other = _at_rows(first, second, rows, slice(None))
-    parts = []
+    parts, size = [], (len(i), one.observed.shape[1])
+    scores = np.empty(size) if counts is None and size[0] * size[1] <= _KEPT_SCORES else None
     for batch in _batches(len(i), one.observed.shape[1]):
         a, b = i[batch], j[batch]
         weights = rows.weights_where(one.observed[a] & other.observed[b]) if counts is None else counts[batch]
         _require_overlap(weights, first.variables[a], second.variables[b], names)
-        parts.append(_estimate(first, second, one, other, a, b, weights, rows))
-    pairs = Pairs(first, second, i, j, Estimates(*map(np.concatenate, zip(*parts, strict=True))))
+        estimates, score = _estimate(first, second, one, other, a, b, weights, rows)
+        parts.append(estimates)
+        if scores is not None:
+            scores[batch] = score
+    pairs = Pairs(
+        first, second, i, j, Estimates(*map(np.concatenate, zip(*parts, strict=True))), scores=scores
+    )
     return pairs if counts is None else pairs.tabulated(rows.patterns)
 
 
 def _estimate(
     first: Panel, second: Panel, one: Cases, other: Cases, i: Index, j: Index, weights: Array, rows: Rows
-) -> Estimates:
+) -> tuple[Estimates, Array]:
+    """Return the estimates, and the cases' scores (B, n) at them."""
     adjusted, filled, perfect = weights, np.zeros(len(i), bool), np.zeros(len(i), bool)
     if first.regression.categories == second.regression.categories == 2 and not len(rows.covariates):
         adjusted, filled = fill_empty_cell(weights)
@@ -127,9 +139,8 @@ def _estimate(
         per_margin.append(rho[:, None] * log_gradient[k] - cross / information[:, None])
     per_first, per_second = (sd[:, None] * each for each in per_margin)
     cov = np.where(perfect, np.sign(rho), sd * rho)  # No score exists at ±1, so `rho` stays at the limit.
-    return Estimates(
-        rho, cov, sd * len(rows.pattern) / information, per_first, per_second, at_boundary, filled
-    )
+    per_score = sd * len(rows.pattern) / information
+    return Estimates(rho, cov, per_score, per_first, per_second, at_boundary, filled), score
 
 
 def _at_rows(first: Panel, second: Panel, rows: Rows, span: slice) -> tuple[Cases, Cases]:

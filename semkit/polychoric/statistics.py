@@ -57,7 +57,7 @@ def latent_statistics(
     """Estimate each variable's regression on the covariates, then each pair's residual covariance.
 
     `values` is (p, n), with NaN where missing and codes 0 to K - 1 for a variable with K `categories`
-    (0 if it is continuous). `covariates` is (x, n) and complete. `weights` (n,) sum to n.
+    (0 if it is continuous). `covariates` is (x, n) and complete. `weights` (n,) sum to the number of cases.
     """
     centre = covariates.mean(1)
     scale = unit_scale(covariates.var(1))
