@@ -15,7 +15,7 @@ from semkit.data.design import read_design
 from semkit.data.ordinal import ordinal_sample
 from semkit.data.rows import Wanted, read_rows
 from semkit.data.sample import Sample
-from semkit.errors import OptionError, SemkitWarning
+from semkit.errors import DataError, OptionError, SemkitWarning
 from semkit.estimation.gamma import gram
 from semkit.options import read_options
 from semkit.preparation import DataLike, as_frame
@@ -90,6 +90,8 @@ def correlations(
     frame = as_frame(data)
     columns = Columns(frame.columns)
     names = [name for name in columns.names if name not in design.values()]
+    if len(names) < 2:
+        raise DataError("Correlations need at least two columns. Add another.")
     ordinal = ordinal_columns(frame, columns, options.ordered, names)
     wanted = Wanted(dict.fromkeys(names, "data"), {}, [names], ordinal)
     rows = read_rows(frame, columns, wanted, read_design(frame, columns, options, ()))

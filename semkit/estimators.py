@@ -158,7 +158,8 @@ def _refuse_contradictions(options: Options, facts: Facts) -> None:
         (options.group_partial and not options.group_equal, "group_partial needs group_equal. Pass both."),
         (options.likelihood and not is_ml, f"likelihood= applies to ML, not to {estimator}. Remove it."),
         (
-            options.likelihood == "wishart" and (options.missing == "fiml" or not is_plain or casewise),
+            options.likelihood == "wishart"
+            and (options.missing == "fiml" or not is_plain or casewise or is_survey),
             "likelihood='wishart' needs complete data and plain ML. Remove it, or pass missing='listwise'.",
         ),
         (
@@ -185,10 +186,6 @@ def _refuse_contradictions(options: Options, facts: Facts) -> None:
         (
             facts.ordinal and options.fixed_x and not options.conditional_x,
             "With ordinal data, conditional_x=False takes the covariates as random. Remove fixed_x=True.",
-        ),
-        (
-            "residuals" in options.group_equal and options.parameterization == "delta",
-            "Ordinal variables have residual variances to hold equal only under parameterization='theta'.",
         ),
         (
             "thresholds" in options.group_equal and not facts.ordinal,

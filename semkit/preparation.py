@@ -1,6 +1,6 @@
 """From a model, data and options as the user gave them, to a parameter table and a sample."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple, TypeAlias
@@ -22,6 +22,7 @@ from semkit.estimators import Facts, resolve
 from semkit.graph import checks
 from semkit.graph.blocks import Block, block_labels, blocks_of
 from semkit.graph.build import parameter_table, refuse_unsupported
+from semkit.graph.groups import idle_requests
 from semkit.graph.table import ParameterTable
 from semkit.messages import Problem, listing
 from semkit.options import SUMMARY_DATA, Options
@@ -59,6 +60,8 @@ def prepare(syntax: Syntax, data: DataLike, options: Options, given: Mapping[str
     table = parameter_table(blocks, syntax.formulas, options, sample.groups, variances)
     checks.require_scales(table)
     problems = [*checks.model_problems(table, columns), *checks.labels_across_groups(syntax, len(blocks))]
+    if options.group_equal:
+        problems += idle_requests(table.rows, table.roles, options)
     return Prepared(table, sample, options, problems)
 
 
@@ -79,7 +82,7 @@ def _from_rows(syntax: Syntax, frame: pd.DataFrame, options: Options) -> _Inputs
     explained = [name for name in wanted.places if name not in covariates and name not in options.aux]
     ordinal = ordinal_columns(frame, columns, options.ordered, explained)
     rows = read_rows(frame, columns, wanted._replace(ordinal=ordinal), design)
-    notes = tuple(_ordinal_covariates(options, covariates))
+    rows = replace(rows, problems=(*rows.problems, *_ordinal_covariates(options, covariates, wanted.places)))
     options = resolve(
         options, Facts(True, len(blocks), _states_means(syntax), True, rows.describe_gaps(), ordinal)
     )
@@ -95,10 +98,16 @@ def _from_rows(syntax: Syntax, frame: pd.DataFrame, options: Options) -> _Inputs
     )
     thresholds = {name: len(categories) - 1 for name, categories in sample.categories.items()}
     blocks = [block._replace(roles=replace(block.roles, thresholds=thresholds)) for block in blocks]
-    return _Inputs(blocks, replace(sample, problems=sample.problems + notes), options, columns)
+    return _Inputs(blocks, sample, options, columns)
 
 
-def _ordinal_covariates(options: Options, covariates: Sequence[str]) -> Iterator[Problem]:
+def _ordinal_covariates(
+    options: Options, covariates: Sequence[str], modelled: Iterable[str]
+) -> Iterator[Problem]:
+    if options.ordered and isinstance(options.ordered, tuple) and set(options.ordered).isdisjoint(modelled):
+        raise OptionError(
+            f"ordered= names {listing(options.ordered)}, but the model has none of them. Remove it."
+        )
     if isinstance(options.ordered, tuple) and (names := [x for x in covariates if x in options.ordered]):
         yield Problem(
             f"ordered= names {listing(names)}, but a predictor that the model does not explain enters by its "

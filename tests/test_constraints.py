@@ -65,8 +65,10 @@ def test_a_constraint_that_only_picks_the_sign_costs_no_fit(hs, loadings):
     assert chisq(fit) == pytest.approx(chisq(semkit.cfa("f =~ x1 + x2 + x3 + x4", hs)))
 
 
-def test_a_start_outside_the_domain_of_a_constraint_is_overcome(hs):
-    fit = semkit.sem("x4 ~ a*x1 + x7; sqrt(a - 1) > 0.1", hs)
+def test_a_start_outside_the_domain_of_a_constraint_is_named_with_its_remedy(hs):
+    with pytest.raises(semkit.ModelError, match=r"sqrt\(a-1\) > 0.1.*start\(\)"):
+        semkit.sem("x4 ~ a*x1 + x7; sqrt(a - 1) > 0.1", hs)
+    fit = semkit.sem("x4 ~ start(1.5)*a*x1 + x7; sqrt(a - 1) > 0.1", hs)
     assert_same_estimates(fit, semkit.sem("x4 ~ 1.01*x1 + x7", hs))
 
 

@@ -10,7 +10,7 @@ from semkit.algebra.dense import Array
 from semkit.data.columns import Columns, numbers
 from semkit.data.design import label_text
 from semkit.data.sample import Cases
-from semkit.errors import DataError, OptionError
+from semkit.errors import DataError
 from semkit.messages import Problem, listing
 
 MANY_CATEGORIES = 12
@@ -26,12 +26,9 @@ def ordinal_columns(
     named = ordered or ()
     columns.require(dict.fromkeys(named, "ordered="))
     declared = {label for label, dtype in frame.dtypes.items() if getattr(dtype, "ordered", False)}
-    chosen = tuple(
+    return tuple(
         name for name in candidates if name in named or (name in columns and columns[name] in declared)
     )
-    if named and not chosen:
-        raise OptionError(f"ordered= names {listing(named)}, but the model explains none of them. Remove it.")
-    return chosen
 
 
 def ranks(column: "pd.Series[Any]") -> Array:
@@ -89,7 +86,14 @@ def _require_ordinal(name: str, levels: Array, labels: list[Hashable]) -> None:
         )
 
 
-def many_categories(categories: dict[str, tuple[Hashable, ...]]) -> Iterator[Problem]:
+def doubtful_categories(categories: dict[str, tuple[Hashable, ...]]) -> Iterator[Problem]:
+    for name, labels in categories.items():
+        stray = [label for label in labels if isinstance(label, float) and label % 0.5]
+        if stray and len(labels) - len(stray) > max(len(stray), 1):
+            yield Problem(
+                f"{name} has the category {listing(f'{label:g}' for label in stray)} among whole numbers. "
+                "If that is an imputed mean, replace it with NaN."
+            )
     if names := [f"{name} ({len(c)})" for name, c in categories.items() if len(c) > MANY_CATEGORIES]:
         yield Problem(
             f"These ordinal variables have many categories, and may be continuous: {listing(names)}."

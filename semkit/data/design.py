@@ -10,7 +10,7 @@ import pandas as pd
 from semkit.algebra.dense import Array, Index, Mask
 from semkit.data.columns import Columns, numbers
 from semkit.errors import DataError, OptionError
-from semkit.messages import counted, listing, suggestion
+from semkit.messages import listing, suggestion
 from semkit.options import Options
 
 DESIGN_OPTIONS = ("group", "cluster", "sampling_weights", "frequency")
@@ -26,6 +26,7 @@ class Design:
     weights: Array | None
     frequency: Array | None
     excluded: dict[str, Mask]  # Rows that take no part, by reason
+    gaps: dict[str, Mask]  # Where each of the columns is missing
 
 
 def read_design(frame: pd.DataFrame, columns: Columns, options: Options, order: Sequence[str]) -> Design:
@@ -34,14 +35,7 @@ def read_design(frame: pd.DataFrame, columns: Columns, options: Options, order: 
     columns.require({name: f"{option}=" for option, name in names.items()})
     given = {option: frame[columns[name]] for option, name in names.items()}
     excluded: dict[str, Mask] = {}
-    for option, column in given.items():
-        if (gaps := column.isna().to_numpy()).any():
-            if options.missing != "listwise":
-                raise DataError(
-                    f"The {option} column {column.name} is missing in {counted(gaps.sum(), 'row')}. "
-                    "Fill it in, or pass missing='listwise' to drop incomplete rows."
-                )
-            excluded[f"no {column.name}"] = gaps
+    gaps = {str(column.name): column.isna().to_numpy() for column in given.values()}
     weights, frequency = (
         _weights(given[option], option) if option in given else None for option in DESIGN_OPTIONS[2:]
     )
@@ -53,9 +47,9 @@ def read_design(frame: pd.DataFrame, columns: Columns, options: Options, order: 
     group, labels = np.zeros(len(frame), dtype=np.intp), ()
     if "group" in given:
         group, labels = _groups(given["group"], options.group_label, order)
-        excluded["not in group_label"] = group < 0
+        excluded["not in group_label"] = (group < 0) & ~gaps[str(given["group"].name)]
     cluster = pd.factorize(given["cluster"])[0] if "cluster" in given else None
-    return Design(labels, group, cluster, weights, frequency, excluded)
+    return Design(labels, group, cluster, weights, frequency, excluded, gaps)
 
 
 def _weights(column: "pd.Series[Any]", option: str) -> Array:

@@ -138,5 +138,6 @@ def _never_together(apart: Mask, names: Sequence[str], where: str) -> Iterator[P
     if pairs:
         yield Problem(
             f"These variables are never observed together{where}: {listing(pairs, 'and also')}. Their "
-            "covariance rests on the model alone: it has no residual and adds no degree of freedom."
+            "covariance rests on the model alone: it has no residual and no degree of freedom, and there "
+            "are no robust fit indices."
         )

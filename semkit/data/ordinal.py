@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from semkit.algebra.dense import Array, any_along, null_directions, where_true
-from semkit.data.categories import encode, many_categories
+from semkit.data.categories import doubtful_categories, encode
 from semkit.data.frames import Block, assembled, available_moments, coverage_of, part_moments
 from semkit.data.rows import Rows, split
 from semkit.data.sample import Cases, Sample, in_group
@@ -36,7 +36,7 @@ def ordinal_sample(
         statistics.append(_statistics(cases, names, categories, given, where))
         blocks.append(_joint(cases, statistics[-1], names, given, where))
     sample = assembled(rows, blocks, dropped, part_moments(rows, all_cases))
-    problems = (*sample.problems, *many_categories(categories))
+    problems = (*sample.problems, *doubtful_categories(categories))
     return replace(sample, problems=problems, given=given, categories=categories, latent=tuple(statistics))
 
 

@@ -89,8 +89,16 @@ def split(rows: Rows, listwise: bool) -> tuple[list[Cases], dict[str, float]]:
     design = rows.design
     kept = np.ones(rows.values.shape[1], dtype=bool)
     dropped = {}
-    for reason, mask in {**rows.excluded, **({"listwise": rows.incomplete} if listwise else {})}.items():
+    unplaced = {f"no {name}": gaps for name, gaps in design.gaps.items()}
+    for reason, mask in (
+        rows.excluded | unplaced | ({"listwise": rows.incomplete} if listwise else {})
+    ).items():
         lost = kept & mask
+        if reason in unplaced and lost.any() and not listwise:
+            raise DataError(
+                f"The column {reason.removeprefix('no ')} is missing in {counted(lost.sum(), 'row')}. "
+                "Fill it in, or pass missing='listwise' to drop incomplete rows."
+            )
         if count := float(lost.sum() if design.frequency is None else np.nansum(design.frequency[lost])):
             dropped[reason] = count
         kept &= ~mask
@@ -117,7 +125,7 @@ def _cases(values: Array, design: Design, rows: Index) -> Cases:
     weights = frequency
     if design.weights is not None:
         counts = np.ones(len(rows)) if frequency is None else frequency
-        weights = design.weights[rows] * counts
+        weights = design.weights[rows] / design.weights[rows].max() * counts
         weights *= counts.sum() / weights.sum()
     clusters = None if design.cluster is None else design.cluster[rows]
     return Cases(values, np.zeros(len(values)), weights, frequency, clusters)

@@ -92,6 +92,11 @@ class Sample:
         """(G, p), whether each block has each variable."""
         return self.covered.diagonal(0, -2, -1)
 
+    @property
+    def is_covered(self) -> bool:
+        """Whether every two variables of a block are observed together."""
+        return bool((self.covered == (self.present[:, None] & self.present[..., None])).all())
+
 
 def in_group(groups: tuple[Hashable, ...], block: int) -> str:
     """Say in a message which group is meant, if there are several."""

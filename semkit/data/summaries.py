@@ -41,13 +41,15 @@ def sample_from_summary(
 ) -> Sample:
     """The matrices in `cov` have the usual divisor N - 1."""
     matrices = by_group(cov, not groups)
-    sizes, means = (_matching(*given, matrices, not groups) for given in (("nobs", nobs), ("mean", mean)))
+    sizes, means = (_matching(*given, groups) for given in (("nobs", nobs), ("mean", mean)))
     places, used, p = wanted.with_parts, wanted.used(), len(wanted.places)
     n, mu, sigma = np.zeros(len(used)), np.zeros(used.shape), np.tile(np.eye(len(places)), (len(used), 1, 1))
     for block, (matrix, has) in enumerate(zip(matrices.values(), used, strict=True)):
         own = dict(compress(places.items(), has))
         n[block] = _sample_size(sizes[block], int(has[:p].sum()))
-        sigma[block][np.ix_(has, has)] = _covariances(matrix, own) * (n[block] - 1) / n[block]
+        sigma[block][np.ix_(has, has)] = (
+            _covariances(matrix, own, in_group(groups, block)) * (n[block] - 1) / n[block]
+        )
         mu[block, has] = 0.0 if mean is None else _means(means[block], own)
         require_variation(mu[block], sigma[block], list(places), in_group(groups, block))
         require_independent(sigma[block, :p, :p], list(places), in_group(groups, block))
@@ -59,16 +61,16 @@ def sample_from_summary(
     return Sample(tuple(wanted.places), groups, n, *moments, part_moments=parts, problems=problems)
 
 
-def _matching(name: str, value: Any, matrices: Mapping[Hashable, Any], is_single: bool) -> list[Any]:
+def _matching(name: str, value: Any, groups: tuple[Hashable, ...]) -> list[Any]:
     """Return one entry of sample_nobs or sample_mean for each matrix."""
-    if value is None:
-        return [None] * len(matrices)
-    given = by_group(value, is_single)
-    if given.keys() == matrices.keys():
-        return [given[label] for label in matrices]
-    if len(given) != len(matrices) or isinstance(value, Mapping | pd.Series):
+    if value is None or not groups:
+        return [value] * max(len(groups), 1)
+    given, is_labelled = by_group(value, False), isinstance(value, Mapping | pd.Series)
+    if is_labelled and given.keys() == set(groups):
+        return [given[label] for label in groups]
+    if len(given) != len(groups) or is_labelled:
         raise OptionError(
-            f"sample_{name} must have an entry for each of the {len(matrices)} groups of sample_cov."
+            f"sample_{name} must have an entry for each of the {len(groups)} groups of sample_cov."
         )
     return list(given.values())
 
@@ -81,8 +83,8 @@ def _sample_size(nobs: Any, variables: int) -> float:
     return float(nobs)
 
 
-def _covariances(cov: pd.DataFrame, places: Mapping[str, str]) -> Array:
-    columns = Columns(cov.columns, "sample_cov")
+def _covariances(cov: pd.DataFrame, places: Mapping[str, str], where: str) -> Array:
+    columns = Columns(cov.columns, f"sample_cov{where}")
     columns.require(places)
     # A matrix read from a file often has names only along its top.
     if isinstance(cov.index, pd.RangeIndex) and cov.shape[0] == cov.shape[1]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from semkit.algebra.dense import Array, Mask, correlation, diagonal, unit_scale
+from semkit.algebra.dense import Array, Mask, correlation, diagonal, unit_scale, where_true
 from semkit.errors import ModelError
 from semkit.estimation.objective import MomentObjective, MomentPoint
 from semkit.graph.formulas import slack
@@ -57,6 +57,22 @@ class Constraints:
         ]
         return np.concatenate([values, signs * (rows[limited] - bounds)]), np.concatenate(gradients)
 
+    def _shortfalls(self, point: MomentPoint) -> Array:
+        values = self.at(point.state)[0]
+        return np.nan_to_num(np.where(self.is_equality, np.abs(values), np.maximum(-values, 0)), nan=1e100)
+
+    def violation(self, point: MomentPoint) -> float:
+        return float(self._shortfalls(point).sum())
+
+    def prefers(self, point: MomentPoint, other: MomentPoint) -> bool:
+        """Whether the point comes closer than the other to meeting some constraint."""
+        return bool((self._shortfalls(point) < 0.99 * self._shortfalls(other)).any())
+
+    def unmet(self, point: MomentPoint) -> list[str]:
+        """Name the constraints that are missed by more than a tiny relative change of θ could mend."""
+        reach = np.nan_to_num(np.abs(self.at(point.state)[1])) @ np.abs(point.theta)
+        return [self.names[i] for i in where_true(self._shortfalls(point) > 1e-6 * (reach + 1e-2))]
+
     def snapped(self, structure: Structure, theta: Array, active: Mask) -> Array:
         """Put parameters exactly on their active bounds, so that a variance of 0 is not printed as -1e-17."""
         theta = theta.copy()
@@ -93,7 +109,6 @@ class ConstrainedMinimum:
     point: MomentPoint
     iterations: int
     converged: bool
-    unmet: list[str]
     active: list[str]  # The inequalities that hold as equalities
     equalities: int  # The rank of the equalities
     directions: Array  # (q, r), a basis of the moves that keep every active constraint
@@ -185,7 +200,6 @@ def _examined(
         objective(constraints.snapped(objective.structure, point.theta, active & ~unmet)),
         iterations,
         stationary and not unmet.any(),
-        names[unmet].tolist(),
         list(dict.fromkeys(names[active & ~is_equality].tolist())),
         int(np.linalg.matrix_rank(normals[is_equality], tol=1e-8)) if is_equality.any() else 0,
         directions,

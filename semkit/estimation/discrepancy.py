@@ -22,7 +22,10 @@ class Misfit(Protocol):
         """The derivatives of the value by the moments."""
 
     def information(self, tangent: Tangent) -> Array:
-        """The expected second derivatives along the tangent, (..., G, k, k)."""
+        """The expected second derivatives along the tangent, (..., G, k, k).
+
+        Unless the options ask for expected information, any semi-definite stand-in of that rank will do.
+        """
 
     def curvature(self, tangent: Tangent) -> Array:
         """The actual second derivatives, were the moments linear in the cells, (..., G, k, k)."""

@@ -7,6 +7,7 @@ import numpy as np
 from semkit.algebra.arrow import Arrow, Covariance
 from semkit.algebra.dense import Array, null_directions
 from semkit.errors import IdentificationError
+from semkit.estimation.means import centring_advice
 from semkit.estimation.objective import MomentObjective, MomentPoint
 from semkit.lisrel.layout import natural_units
 from semkit.lisrel.structure import Structure
@@ -44,17 +45,20 @@ def require_identified(objective: MomentObjective, start: MomentPoint, moments: 
     remedy = "Fix some of them, hold some equal, or add indicators (to a feedback loop, instruments)."
     raise IdentificationError(
         f"The model is not identified: {cause}. The data cannot determine {listing(names)}. "
-        f"{_far_from_zero(objective) or remedy}",
+        f"{centring_advice(objective) or remedy}",
         names,
     )
 
 
-def refuse_singular(structure: Structure, point: MomentPoint) -> NoReturn:
-    names = _undetermined(structure, point)
+def refuse_singular(objective: MomentObjective, point: MomentPoint) -> NoReturn:
+    names = _undetermined(objective.structure, point)
+    usual = (
+        "That happens when a loading, path or covariance that the others rest on is near zero, or when an "
+        "ordinal item has no residual left under theta. Fix one, change the marker, or add indicators."
+    )
     raise IdentificationError(
         f"The model is not identified for these data: at the best fit, {listing(names)} cannot be told "
-        "apart. That happens when a loading, path or covariance that the others rest on is near zero. "
-        "Fix one of them, choose another marker, or add indicators.",
+        f"apart. {centring_advice(objective) or usual}",
         names,
     )
 
@@ -77,13 +81,3 @@ def _undetermined(structure: Structure, point: MomentPoint) -> tuple[str, ...]:
     weights: Array = np.linalg.norm(directions, axis=1)
     owners = structure.map.owners[weights > 1e-3 * weights.max()]
     return tuple(structure.table.name(row) for row in sorted(owners.tolist()))
-
-
-def _far_from_zero(objective: MomentObjective) -> str:
-    """A predictor whose mean dwarfs its spread cannot be told from the intercept in double precision."""
-    layout, target = objective.structure.layout, objective.discrepancy.joint
-    ratios = (target.mean**2 / np.diagonal(target.cov, 0, -2, -1)).max(0)
-    names = [
-        name for name, ratio in zip(layout.observed, ratios, strict=True) if ratio > MOST_INFLATION / 100
-    ]
-    return f"The mean of {listing(names)} dwarfs its spread: subtract a constant from it." if names else ""

@@ -108,7 +108,7 @@ class Incomplete:
     def complete_fit(self, at: Linearized) -> CompleteFit | None:
         """Zhang and Savalei (2023), with both weight matrices at the saturated estimates."""
         sample = self.setting.sample
-        if not sample.has_saturated_fit or (outer(sample.present.astype(float)) > sample.covered).any():
+        if not sample.has_saturated_fit or not sample.is_covered:
             return None
         jacobian = self.statistics.jacobian(at.moments, at.tangent)
         weighted, normal = self._unrestricted_information @ jacobian, self._complete_weights @ jacobian
@@ -126,6 +126,10 @@ def _loglik(patterns: Patterns, rows: Rowwise) -> float:
 class IncompleteMisfit:
     def __init__(self, incomplete: Incomplete, moments: Moments) -> None:
         self._statistics, self._moments = incomplete.statistics, moments
+        setting = incomplete.setting
+        self._needs_exact_information = (
+            setting.options.information == "expected" or not setting.sample.is_covered
+        )
         self._shape = moments.mean.shape[:-1]
         proper = np.isfinite(log_determinant(moments.cov))
         safe = Moments(np.where(proper[..., None, None], moments.cov, incomplete.target.cov), moments.mean)
@@ -150,7 +154,10 @@ class IncompleteMisfit:
         )
 
     def information(self, tangent: Tangent) -> Array:
-        return self._along(tangent, observed=False)
+        """The information of complete data steers as well, and has the same rank, at far less cost."""
+        if self._needs_exact_information:
+            return self._along(tangent, observed=False)
+        return normal_information(symmetric_inverse(self._moments.cov), tangent)
 
     def curvature(self, tangent: Tangent) -> Array:
         return self._along(tangent, observed=True)

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from semkit.algebra.arrow import Arrow
 from semkit.algebra.dense import Array, Mask
 from semkit.estimation.objective import Point
 
@@ -17,7 +18,8 @@ P = TypeVar("P", bound=Point)
 
 # Thresholds on the decrement g'H⁻¹g, which is twice the fall in the objective that a step predicts.
 NEAR = 0.1  # Below this, the exact Hessian is tried.
-NEWTON_DONE = 1e-10  # The step is still taken, which squares what error is left.
+SETTLED = 1e-4  # Below this, the Hessian hardly changes from one step to the next.
+NEWTON_DONE = 1e-10  # The step is still taken, which removes nearly all the error that is left.
 SCORING_DONE = 1e-15
 ROUNDING = 1e-7  # A step this small that finds no descent has met the noise in the objective.
 
@@ -39,10 +41,14 @@ def minimize(objective: Callable[[Array], P], point: P, max_iter: int, unit: flo
     damping = np.full(batch, 1e-9)
     near, converged, definite = (np.zeros(batch, dtype=bool) for _ in range(3))
     active = np.isfinite(point.value)
-    iterations = 0
+    iterations, exact = 0, near
+    hessian: Arrow | None = None
     while iterations < max_iter and active.any():
         iterations += 1
-        step, exact = _direction(point, near & active, active, damping)
+        step = _last_step(point, hessian, active, damping, unit) if hessian else None
+        if step is None:
+            step, exact = _direction(point, near & active, active, damping)
+            hessian = point.hessian if exact.any() else None
         decrement = -(point.gradient * step).sum(-1) / unit
         done = active & (decrement < np.where(exact, NEWTON_DONE, SCORING_DONE)) & (damping < 1e-8)
         point, length = _line_search(objective, point, step, decrement, done, unit)
@@ -52,12 +58,21 @@ def minimize(objective: Callable[[Array], P], point: P, max_iter: int, unit: flo
         definite |= done & (exact | ~near)
         active &= ~done & ~(stuck & (damping > 1e3))
         near = decrement < NEAR
+        hessian = hessian if ((exact & (decrement < SETTLED)) | ~active).all() else None
         # Short steps mean that the quadratic model is poor; damping turns away from its flat directions.
         damping = np.where(
             length < 0.2, np.maximum(10 * damping, 1e-4), damping / np.where(length < 1, 1, 100)
         )
         damping = np.maximum(damping, LEAST_DAMPING)
     return Minimum(point, iterations, converged, definite)
+
+
+def _last_step(point: Point, hessian: Arrow, active: Mask, damping: Array, unit: float) -> Array | None:
+    """Return the steps on the previous point's Hessian if they finish the search, which saves a new one."""
+    with np.errstate(all="ignore"):
+        step = np.where(active[..., None], hessian.solve(-point.gradient, damping), 0.0)
+    decrement = -(point.gradient * step).sum(-1, where=active[..., None])
+    return step if (decrement < NEWTON_DONE * unit).all() else None
 
 
 def _direction(point: Point, near: Mask, active: Mask, damping: Array) -> tuple[Array, Mask]:

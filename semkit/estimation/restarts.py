@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from semkit.algebra.arrow import Arrow
-from semkit.algebra.dense import Array, null_directions, outer
+from semkit.algebra.dense import Array, null_directions
 from semkit.errors import ModelError
+from semkit.estimation.means import with_fitted_means
 from semkit.estimation.objective import MomentObjective, MomentPoint
+from semkit.estimation.signs import reversed_factors
 from semkit.estimation.start import Start, free_parameters
 from semkit.messages import listing
 
@@ -40,28 +41,25 @@ def _admissible(objective: MomentObjective, values: Array, user_starts: bool = F
     for attempt in range(12):
         point = objective(free_parameters(structure, values, user_starts))
         if np.isfinite(point.value):
-            return _with_fitted_means(objective, point)
+            return point if _reproduces_means(objective, point) else with_fitted_means(objective, point)
         values = np.where(values < 0, np.minimum(growth, 1 / growth), growth) ** (attempt + 1) * values
     return None
 
 
-def _with_fitted_means(objective: MomentObjective, point: MomentPoint) -> MomentPoint:
-    """The means are linear in the intercepts, so one scoring step in those alone fits them."""
+def _reproduces_means(objective: MomentObjective, point: MomentPoint) -> bool:
+    return bool(np.allclose(point.state.moments.mean, objective.discrepancy.target.mean, rtol=1e-12, atol=0))
+
+
+def mirrored_points(objective: MomentObjective, point: MomentPoint) -> Iterator[MomentPoint]:
+    """Yield the point with each factor turned round, and with all of them, as far as the model lets it be."""
     structure = objective.structure
-    if not structure.table.has_means or np.allclose(
-        point.state.moments.mean, objective.discrepancy.target.mean, rtol=1e-12, atol=0
-    ):
-        return point
-    rows = structure.table.rows
-    is_mean = np.array(
-        [i >= 0 and rows[i].op in ("~1", "|") for i in structure.map.owners.tolist()], dtype=float
+    nodes = list(
+        dict.fromkeys(structure.layout.nodes[f] for roles in structure.table.roles for f in roles.indicators)
     )
-    information = point.information
-    restricted = Arrow(
-        information.terms * outer(information.local(is_mean[:, None])[..., 0]), information.shared
-    )
-    moved = objective(point.theta - restricted.solve(point.gradient * is_mean, np.array(1e-11)))
-    return moved if moved.value < point.value else point
+    for chosen in [[node] for node in nodes] + [nodes] * (len(nodes) > 1):
+        factors = [(block, node) for block in range(len(structure.table.roles)) for node in chosen]
+        if mirrored := _admissible(objective, reversed_factors(structure, point.state.values, factors)):
+            yield mirrored
 
 
 def cluster_points(objective: MomentObjective) -> Iterator[MomentPoint]:

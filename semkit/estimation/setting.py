@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from semkit.algebra.dense import Array, Mask, outer, symmetric_inverse
-from semkit.data.sample import Sample
+from semkit.data.sample import Sample, in_group
+from semkit.errors import DataError
 from semkit.graph.table import ParameterTable, Status
 from semkit.lisrel.moments import Moments
 from semkit.options import Options
@@ -43,10 +44,14 @@ class Setting:
         covered, index = self.sample.covered, {name: i for i, name in enumerate(self.sample.variables)}
         # An ordinal variable has thresholds in place of its mean and variance.
         total = self.elements + sum(count - 2 for roles in table.roles for count in roles.thresholds.values())
-        copied = (row for row in table.rows if row.status is Status.SAMPLE)
-        return total - sum(
-            bool(covered[row.block, index[row.lhs], index[row.rhs or row.lhs]]) for row in copied
-        )
+        copied = [row for row in table.rows if row.status is Status.SAMPLE]
+        for row in copied:
+            if row.rhs and not covered[row.block, index[row.lhs], index[row.rhs]]:
+                raise DataError(
+                    f"{row.lhs} and {row.rhs} are never observed together{in_group(table.groups, row.block)}"
+                    ", but the model takes their covariance from the sample. Remove one of them."
+                )
+        return total - len(copied)
 
     def projection(self, block: int) -> Array | None:
         """Return the matrix (p, p) that gives each variable's regression on the fixed covariates."""

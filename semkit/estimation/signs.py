@@ -43,12 +43,16 @@ def _first_loading_negative(structure: Structure, values: Array) -> list[_Factor
     return wrong
 
 
-def _turned(structure: Structure, values: Array, factors: list[_Factor]) -> Array | None:
-    """Return the values with these factors reversed, or None if the model's restrictions forbid that."""
-    layout, formulas = structure.layout, structure.table.formulas
+def reversed_factors(structure: Structure, values: Array, factors: list[_Factor]) -> Array:
+    layout = structure.layout
     signs = np.ones((len(values), len(layout.observed) + len(layout.structural)))
     signs[*np.transpose(factors)] = -1
-    turned = values * signs[:, layout.target] * np.where(layout.ops == "~1", 1, signs[:, layout.source])
+    return values * signs[:, layout.target] * np.where(layout.ops == "~1", 1, signs[:, layout.source])
+
+
+def _turned(structure: Structure, values: Array, factors: list[_Factor]) -> Array | None:
+    """Return the values with these factors reversed, or None if the model's restrictions forbid that."""
+    formulas, turned = structure.table.formulas, reversed_factors(structure, values, factors)
     constrained = structure.map.cells[list(formulas.rows.values()) if formulas.constraints else []]
     allowed = structure.at(free_parameters(structure, turned, user_starts=False)).values
     if np.allclose(allowed, turned, rtol=1e-9, atol=0) and (turned == values).ravel()[constrained].all():

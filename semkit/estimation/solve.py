@@ -1,6 +1,7 @@
 """From a compiled model to its solution: start, minimise, and start elsewhere if that fails."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 from semkit.algebra.arrow import Arrow, Covariance
 from semkit.algebra.dense import Array
@@ -8,9 +9,10 @@ from semkit.errors import ModelError
 from semkit.estimation.constraints import Constraints, minimize_within
 from semkit.estimation.discrepancy import Discrepancy
 from semkit.estimation.identification import refuse_singular, regular_inverse, require_identified
+from semkit.estimation.means import has_distant_means, with_fitted_means
 from semkit.estimation.newton import minimize
 from semkit.estimation.objective import MomentObjective, MomentPoint
-from semkit.estimation.restarts import cluster_points, first_point, rescue_points
+from semkit.estimation.restarts import cluster_points, first_point, mirrored_points, rescue_points
 from semkit.estimation.signs import oriented
 from semkit.estimation.start import Start
 from semkit.lisrel.structure import Structure
@@ -74,7 +76,7 @@ def solve(structure: Structure, discrepancy: Discrepancy, moments: int, max_iter
         for point in cluster_points(objective):
             best = _better(best, _descend(objective, point, max_iter))
     if best.stationary and regular_inverse(best.point.information) is None:
-        refuse_singular(structure, best.point)
+        refuse_singular(objective, best.point)
     return best
 
 
@@ -82,35 +84,48 @@ def _solve_within(
     objective: MomentObjective, constraints: Constraints, first: MomentPoint, moments: int, max_iter: int
 ) -> Solution:
     free = _descend(objective, first, max_iter)
+    nearest = free.point if free.converged else first
+    mirrors = [point for point in mirrored_points(objective, nearest) if constraints.prefers(point, nearest)]
     if not constraints.is_equality.any():
         if not free.converged:
             require_identified(objective, first, moments)
-        elif (constraints.at(free.point.state)[0] >= 0).all():
+        elif constraints.violation(free.point) == 0:
             return free
-    starts = [free.point, first] if free.converged else [first]
-    attempts = [minimize_within(objective, constraints, point, max(max_iter, 1)) for point in starts]
-    found = min(attempts, key=lambda a: (bool(a.unmet), not a.converged, float(a.point.value)))
-    if found.unmet and found.iterations < max_iter:
+    starts = dict.fromkeys([nearest, first, *sorted(mirrors, key=constraints.violation)[:3]])
+    attempts = [_descend_within(objective, constraints, point, max_iter) for point in starts]
+    if max_iter >= SHORT_RUN:
+        others = rescue_points(objective, first, free.point)
+        while not any(attempt.converged for attempt in attempts) and (point := next(others, None)):
+            attempts.append(_descend_within(objective, constraints, point, max_iter))
+    feasible = [attempt for attempt in attempts if not constraints.unmet(attempt.point)]
+    if not feasible and max_iter >= SHORT_RUN:
         raise ModelError(
-            f"No values were found that satisfy {listing(found.unmet)} together with the rest. Remove one."
+            f"No values were found that satisfy {listing(constraints.unmet(attempts[0].point))}, given what "
+            "is fixed and the other constraints. Remove one, free a parameter, or give start() values."
         )
+    best = reduce(_better, feasible or attempts)
+    if best.stationary:
+        refuse_singular(objective, best.point)
+    return best
+
+
+def _descend_within(
+    objective: MomentObjective, constraints: Constraints, start: MomentPoint, max_iter: int
+) -> Solution:
+    found = minimize_within(objective, constraints, start, max_iter)
     inverse = regular_inverse(found.point.information, found.directions) if found.converged else None
-    if found.converged and inverse is None:
-        refuse_singular(objective.structure, found.point)
+    outcome = found.point, found.iterations, inverse, found.converged and inverse is None
     restrictions = found.equalities, tuple(found.active), found.directions
-    return Solution(
-        objective.structure,
-        objective.discrepancy,
-        found.point,
-        found.iterations,
-        inverse,
-        False,
-        *restrictions,
-    )
+    return Solution(objective.structure, objective.discrepancy, *outcome, *restrictions)
 
 
 def _descend(objective: MomentObjective, start: MomentPoint, max_iter: int) -> Solution:
-    found = minimize(objective, start, max_iter, objective.discrepancy.unit)
+    def profiled(theta: Array) -> MomentPoint:
+        return with_fitted_means(objective, objective(theta), exactly=True)
+
+    found = minimize(
+        profiled if has_distant_means(objective) else objective, start, max_iter, objective.discrepancy.unit
+    )
     point, inverse = found.point, None
     if found.converged and found.definite:
         point = oriented(objective, point)

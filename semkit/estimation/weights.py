@@ -33,10 +33,15 @@ def unweighted(setting: Setting) -> LeastSquares:
 
 
 def diagonally_weighted(plain: Squares) -> Squares:
-    """Weigh each statistic of an unweighted sum by the inverse of its variance."""
-    gammas = plain.new_gammas()
-    scales = np.array([gamma.standardize() for gamma in gammas])
-    return replace(plain, root=plain.root * scales, unit=1.0, known_gammas=gammas)
+    """Weigh each statistic of an unweighted sum by the inverse of its variance.
+
+    The variances ignore clusters, so that clusters change the errors and the test but not the estimates.
+    """
+    sample = plain.setting.sample
+    independent = replace(sample, cases=tuple(replace(cases, clusters=None) for cases in sample.cases))
+    gammas = replace(plain, setting=replace(plain.setting, sample=independent)).new_gammas()
+    root = plain.root * np.array([gamma.standardize() for gamma in gammas])
+    return replace(plain, root=root, unit=1.0, known_gammas=None if plain.setting.options.cluster else gammas)
 
 
 def normal_diagonally_weighted(plain: LeastSquares) -> LeastSquares:
@@ -61,14 +66,16 @@ def fully_weighted(plain: Squares) -> Squares:
         d = int(modelled.sum())
         root = np.full((), np.nan)
         if d < min(cases.units, MOST_FULL_WEIGHTS):
-            root = whitening(plus_diagonal(gram(plain.influence(block)), 1 - modelled)) * modelled
-        if np.isnan(root).any():
+            gamma = plus_diagonal(gram(plain.influence(block)), 1 - modelled)
+            root = whitening(gamma) * modelled
+        # An exact dependence among the statistics can slip through the factorisation by rounding.
+        if np.isnan(root).any() or (diagonal(root) ** 2 * diagonal(gamma)).max() > 1e10:
             units = counted(cases.units, "row" if cases.clusters is None else "cluster")
             raise DataError(
                 f"The full weight matrix of {d} statistics cannot be inverted with {units}"
                 f"{in_group(sample.groups, block)}: it needs more of those than statistics, at most "
-                f"{MOST_FULL_WEIGHTS} statistics, and no binary variable unless it is ordinal or, with "
-                "fixed_x=True, a covariate. Use MLR or WLSMV."
+                f"{MOST_FULL_WEIGHTS} statistics, and no product or binary variable unless it is "
+                "ordinal or, with fixed_x=True, a covariate. Use MLR or WLSMV."
             )
         roots.append(root)
     return replace(plain, root=np.array(roots), unit=1.0)

@@ -57,6 +57,8 @@ def _require_meaning(statement: Statement, roles: Roles) -> None:
         raise ModelError(
             f"Model line {statement.line}: {op} is for ordinal variables. Name {lhs} in ordered=."
         )
+    if op == "~*~" and any(s.fixed is not None and s.fixed <= 0 for s in statement.settings):
+        raise ModelError(f"Model line {statement.line}: {lhs}'s scale factor is 1/sd. Fix it above zero.")
     if op == "|" and int(rhs[1:]) > roles.thresholds[lhs]:
         raise ModelError(
             f"Model line {statement.line}: {lhs} has {roles.thresholds[lhs] + 1} categories, so its last "

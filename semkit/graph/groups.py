@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from semkit.errors import OptionError, SemkitError
 from semkit.graph.paths import Roles
 from semkit.graph.table import Parameter, Status
-from semkit.messages import suggestion
+from semkit.messages import Problem, listing, suggestion
 from semkit.options import GROUP_EQUAL, Options
 from semkit.syntax.parser import parse
-from semkit.syntax.statements import Key, canonical
+from semkit.syntax.statements import Key, canonical, spelled
 
 _BY_OPERATOR = {"=~": "loadings", "<~": "composite.weights", "~": "regressions", "|": "thresholds"}
 
@@ -34,7 +34,7 @@ def across_groups(
 ) -> tuple[list[Parameter], list[tuple[int, int]]]:
     """Return the rows, with later groups' means and scales freed as in lavaan, and the pairs to tie."""
     equal = set(GROUP_EQUAL) if "all" in options.group_equal else set(options.group_equal)
-    partial = _exceptions(options.group_partial, rows, roles, equal)
+    partial = _exceptions(options.group_partial, rows)
     kinds = [kind_of(row, roles[row.block]) for row in rows]
     sets: dict[Key, list[int]] = {}
     for i, (row, kind) in enumerate(zip(rows, kinds, strict=True)):
@@ -50,12 +50,27 @@ def across_groups(
     return freed, [pair for members in sets.values() for pair in _ties(members, freed)]
 
 
+def idle_requests(rows: Sequence[Parameter], roles: Sequence[Roles], options: Options) -> Iterator[Problem]:
+    """Name what group_equal or group_partial asks for, but the model has nothing to apply it to."""
+    kinds = {row.key: kind_of(row, roles[row.block]) for row in rows}
+    if options.parameterization == "delta" and options.group_equal & {"residuals", "all"}:
+        text = "Ordinal variables have residual variances to hold equal only under parameterization='theta'."
+        if "residuals" in options.group_equal - set(kinds.values()):
+            raise OptionError(text)
+        yield Problem(text)
+    if words := sorted(options.group_equal - {"all", *kinds.values()}):
+        yield Problem(f"group_equal names {listing(words)}, but the model has none to hold equal.")
+    named = _exceptions(options.group_partial, rows)
+    if idle := [spelled(*key) for key in named if not {kinds[key] or "", "all"} & options.group_equal]:
+        yield Problem(f"group_partial frees {listing(sorted(idle))}, which group_equal does not hold equal.")
+
+
 def _is_released(
     row: Parameter, roles: Roles, equal: set[str], partial: set[Key], thresholds: set[str]
 ) -> bool:
     """Whether a parameter that is fixed for identification is identified through the first group."""
     if row.op == "=~":
-        return row.key in partial
+        return row.key in partial and "loadings" in equal
     if row.lhs in roles.latent:
         if row.op == "~1":  # The means of first-order factors leave nothing for a higher one's to explain.
             first_order = any(name not in roles.latent for name in roles.indicators.get(row.lhs, ()))
@@ -76,9 +91,7 @@ def _ties(members: list[int], rows: Sequence[Parameter]) -> Iterator[tuple[int, 
         yield from ((members[0], i) for i in members[1:])
 
 
-def _exceptions(
-    texts: Sequence[str], rows: Sequence[Parameter], roles: Sequence[Roles], equal: set[str]
-) -> set[Key]:
+def _exceptions(texts: Sequence[str], rows: Sequence[Parameter]) -> set[Key]:
     """Return the parameters that group_partial names, in model syntax or by label."""
     if not texts:
         return set()
@@ -98,5 +111,4 @@ def _exceptions(
             advice = suggestion(text, map(str, known.values()), "Write it as in the model, such as 'x3 ~ 1'.")
             raise OptionError(f"group_partial has {text!r}, which is not a parameter of the model. {advice}")
         keys.update(named)
-    held = {row.key for row in rows if row.key in keys and kind_of(row, roles[row.block]) in equal}
-    return keys & held
+    return keys

@@ -44,8 +44,23 @@ def solution_problems(solution: Solution) -> Iterator[Problem]:
             f"The solution lies on the bound {listing(solution.active)}. Standard errors treat that as an "
             "equality, and the chi-square test keeps its degrees of freedom; both are approximate."
         )
+    yield from _disordered_thresholds(state)
     yield from _undefined(state)
     yield from _reversed_markers(state)
+
+
+def _disordered_thresholds(state: State) -> Iterator[Problem]:
+    layout = state.structure.layout
+    owners = layout.target[layout.thresholds]
+    falling = (np.diff(state.values[:, layout.thresholds]) < 0).any(0) & (np.diff(owners) == 0)
+    if (
+        names := [name for name, node in layout.nodes.items() if node in owners[1:][falling]]
+        if falling.any()
+        else []
+    ):
+        yield Problem(
+            f"The thresholds of {listing(names)} are out of order. Check those that are fixed or tied."
+        )
 
 
 def _undefined(state: State) -> Iterator[Problem]:

@@ -11,12 +11,14 @@ from semkit.algebra.arrow import Covariance
 from semkit.algebra.threads import threads_for
 from semkit.data.sample import Sample
 from semkit.estimation.catalogue import DISCREPANCIES
+from semkit.estimation.means import centring_advice
+from semkit.estimation.objective import MomentObjective
 from semkit.estimation.setting import Setting
 from semkit.estimation.solve import Solution, solve
 from semkit.graph.table import ParameterTable
 from semkit.inference.admissibility import solution_problems
 from semkit.inference.chisquare import ModelTest, model_test
-from semkit.inference.covariance import Sandwich, parameter_covariance
+from semkit.inference.covariance import Sandwich, error_problems, parameter_covariance
 from semkit.inference.delta import Estimates, with_errors
 from semkit.inference.measures import fit_measures
 from semkit.inference.standardize import Standardizer
@@ -42,7 +44,7 @@ class Analysis:
 
     setting: Setting
     solution: Solution
-    problems: tuple[Problem, ...]
+    input_problems: tuple[Problem, ...]
 
     @property
     def sample(self) -> Sample:
@@ -63,6 +65,14 @@ class Analysis:
     @cached_property
     def sandwich(self) -> Sandwich:
         return Sandwich(self.solution, self.options)
+
+    @_on_first_use
+    def problems(self) -> tuple[Problem, ...]:
+        """All problems, the most serious first."""
+        found = [_not_converged(self.solution)]
+        if self.solution.converged:
+            found = [*solution_problems(self.solution), *error_problems(self.sandwich, self.sample)]
+        return tuple(sorted(dict.fromkeys([*found, *self.input_problems]), key=lambda p: not p.serious))
 
     @_on_first_use
     def covariance(self) -> Covariance | None:
@@ -98,13 +108,13 @@ def analyse(table: ParameterTable, sample: Sample, options: Options, problems: l
     discrepancy = DISCREPANCIES[options.discrepancy](setting)
     structure = compile_model(table, sample.variables, discrepancy.joint, sample.given)
     solution = solve(structure, discrepancy, setting.count(table), options.max_iter)
-    found = solution_problems(solution) if solution.converged else [_not_converged(solution)]
-    ranked = sorted(dict.fromkeys([*found, *sample.problems, *problems]), key=lambda p: not p.serious)
-    return Analysis(setting, solution, tuple(ranked))
+    return Analysis(setting, solution, (*sample.problems, *problems))
 
 
 def _not_converged(solution: Solution) -> Problem:
+    advice = centring_advice(MomentObjective(solution.structure, solution.discrepancy))
+    usual = "Raise max_iter, give start() values, or look for what the data do not support."
     return Problem(
         f"The fit did not converge in {counted(solution.iterations, 'iteration')}, so these values are not "
-        "estimates. Raise max_iter, give start() values, or look for what the data do not support."
+        f"estimates. {advice or usual}"
     )

@@ -1,13 +1,14 @@
 """The baseline model of the incremental fit indices, in which only covariates covary."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from semkit.algebra.dense import Array, any_along, diagonal, log_determinant, where_true
+from semkit.algebra.dense import Array
+from semkit.data.frames import available_moments
 from semkit.estimation.newton import minimize
 from semkit.estimation.objective import MomentObjective
 from semkit.estimation.setting import Setting
@@ -15,6 +16,7 @@ from semkit.estimation.solve import Solution
 from semkit.estimation.start import free_parameters
 from semkit.graph.defaults import block_parameters
 from semkit.graph.formulas import Formulas
+from semkit.graph.paths import Roles
 from semkit.graph.table import Parameter, ParameterTable
 from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import Structure, compile_model
@@ -23,32 +25,29 @@ from semkit.options import Options
 
 def fit_baseline(solution: Solution, setting: Setting) -> Solution:
     model, discrepancy = solution.structure, solution.discrepancy
-    joint = _with_available_covariates(setting, discrepancy.joint)
     given = tuple(model.layout.structural[i] for i in model.given)
     structure = compile_model(
-        _independence(model.table, setting.options), model.layout.observed, joint, given
+        _independence(model.table, setting.options), model.layout.observed, discrepancy.joint, given
     )
     objective = MomentObjective(structure, discrepancy)
-    start = objective(free_parameters(structure, _read_off(structure, discrepancy.joint)))
+    start = objective(
+        free_parameters(
+            structure, _read_off(structure, _margins(setting, model.table.roles, discrepancy.joint))
+        )
+    )
     found = minimize(objective, start, Options().max_iter, discrepancy.unit)
     return Solution(structure, discrepancy, found.point, found.iterations, found.point.information.inverse())
 
 
-def _with_available_covariates(setting: Setting, joint: Moments) -> Moments:
-    """lavaan's baseline holds incomplete fixed covariates at their pairwise moments; so does this one."""
-    sample = setting.sample
-    incomplete = setting.fixed & (diagonal(sample.coverage) < 1)
-    if not incomplete.any():
+def _margins(setting: Setting, all_roles: Sequence[Roles], joint: Moments) -> Moments:
+    """On its own, an incomplete variable has the mean and variance of the values that it has."""
+    if setting.options.missing != "fiml" or setting.options.aux:
         return joint
     cov, mean = joint.cov.copy(), joint.mean.copy()
-    for block in where_true(any_along(incomplete, -1)):
-        cases, fixed = sample.cases[block], setting.fixed[block]
-        if cases.weights is None:
-            columns = pd.DataFrame(cases.values[fixed].T)
-            pairwise = columns.cov().to_numpy() * (1 - 1 / cases.nobs)
-            if np.isfinite(log_determinant(pairwise)):
-                cov[block][np.ix_(fixed, fixed)] = pairwise
-                mean[block, fixed] = cases.origin[fixed] + columns.mean().to_numpy()
+    for block, (cases, roles) in enumerate(zip(setting.sample.cases, all_roles, strict=True)):
+        alone = np.flatnonzero([name not in roles.covariates for name in setting.sample.variables])
+        shift, cov[block, alone, alone] = available_moments(cases.values[alone], cases.weights)
+        mean[block, alone] = cases.origin[alone] + shift
     return joint._replace(cov=cov, mean=mean)
 
 

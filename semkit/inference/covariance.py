@@ -1,18 +1,24 @@
 """The sampling covariance of the free parameters, and the sandwiches that robust tests share with it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
 
 from semkit.algebra.arrow import Arrow, Covariance
 from semkit.algebra.dense import Array
+from semkit.data.sample import Sample
 from semkit.estimation.gamma import gram
 from semkit.estimation.least_squares import LeastSquares, Linearized
+from semkit.estimation.means import centring_advice
+from semkit.estimation.objective import MomentObjective
 from semkit.estimation.solve import Solution
 from semkit.estimation.weights import explained_cov
 from semkit.lisrel.moments import Moments
+from semkit.messages import Problem
 from semkit.options import Options
+
+FEW_CLUSTERS = 30
 
 
 class Sandwich:
@@ -95,3 +101,20 @@ def parameter_covariance(parts: Sandwich) -> Covariance | None:
         return None
     covariance = parts.bread.sandwich(_MEATS[se](parts)) if se in _MEATS else parts.bread
     return covariance * (1 / parts.solution.size)
+
+
+def error_problems(parts: Sandwich, sample: Sample) -> Iterator[Problem]:
+    """Yield the reasons not to trust the standard errors."""
+    options = parts.options
+    if options.se != "none" and not np.isfinite(parts.bread.diagonal()).all():
+        advice = centring_advice(MomentObjective(parts.solution.structure, parts.solution.discrepancy))
+        yield Problem(
+            f"There are no standard errors, because the {options.information} information is singular. "
+            + (advice or "There may be too few rows for the parameters. Pass information='expected'.")
+        )
+    clusters = min(cases.units for cases in sample.cases) if options.cluster else FEW_CLUSTERS
+    if clusters < FEW_CLUSTERS:
+        yield Problem(
+            f"{options.cluster} has only {clusters} clusters{' in a group' if sample.groups else ''}. "
+            f"With fewer than {FEW_CLUSTERS}, robust tests are unreliable and errors tend to be too small."
+        )

@@ -60,7 +60,9 @@ def root_mean_squares(sample: Moments, implied: Moments, setting: Setting) -> di
         ("crmr", bollen(sample, implied), np.maximum(elements - variables, 1)),
         ("srmr_mplus", _mplus(sample, implied), elements),
     ):
-        squares = ((residual.cov**2 * covered).sum((-2, -1)) + (diagonal(residual.cov) ** 2).sum(-1)) / 2
+        # As in lavaan, variances add nothing when some variables are ordinal.
+        own = (diagonal(residual.cov) ** 2).sum(-1) * (1 if sample.thresholds is None else -1)
+        squares = np.maximum((residual.cov**2 * covered).sum((-2, -1)) + own, 0) / 2
         with_means = (squares + (residual.mean**2).sum(-1)) / (count + variables * setting.has_means)
         measures[name] = float(shares @ np.sqrt(with_means))
         measures[f"{name}_nomean"] = float(shares @ np.sqrt(squares / count))

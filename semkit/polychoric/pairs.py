@@ -139,7 +139,7 @@ def _estimate(
         per_margin.append(rho[:, None] * log_gradient[k] - cross / information[:, None])
     per_first, per_second = (sd[:, None] * each for each in per_margin)
     cov = np.where(perfect, np.sign(rho), sd * rho)  # No score exists at ±1, so `rho` stays at the limit.
-    per_score = sd * len(rows.pattern) / information
+    per_score = sd * rows.total / information
     return Estimates(rho, cov, per_score, per_first, per_second, at_boundary, filled), score
 
 

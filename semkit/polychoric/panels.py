@@ -64,4 +64,4 @@ def _fit_panel(rows: Rows, variables: Index, categories: int, names: Sequence[st
         else fit_linear(values, covariates, weights, names)
     )
     inverse, singular = inverse_information(regression.at(values, covariates), weights)
-    return Panel(variables, regression, len(rows.pattern) * inverse, singular)
+    return Panel(variables, regression, rows.total * inverse, singular)

@@ -154,5 +154,5 @@ def _problems(panels: list[Panel], blocks: list[Pairs], names: Sequence[str]) ->
     if singular := listing(names[j] for panel in panels for j in panel.variables[panel.singular]):
         yield Problem(
             f"There are too few distinct values of {singular} to estimate standard errors. If a continuous "
-            "variable has only two values, declare it ordered."
+            "variable has only two values, declare it ordered or, if it is a covariate, condition on it."
         )

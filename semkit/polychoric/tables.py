@@ -31,6 +31,11 @@ class Rows(NamedTuple):
         """Return each row's cell (v, rows) in a table of G patterns by K + 1 codes."""
         return codes(self.values[variables, span], categories) + (categories + 1) * self.pattern[span]
 
+    @property
+    def total(self) -> float:
+        """The number of cases, which frequencies make larger than the number of rows."""
+        return len(self.pattern) if self.weights is None else float(self.weights.sum())
+
     def weights_where(self, observed: Mask) -> Array:
         return observed * (1.0 if self.weights is None else self.weights)
 
