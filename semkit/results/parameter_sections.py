@@ -11,7 +11,7 @@ from semkit.results.formats import number, probability, rounded
 from semkit.results.matrices import r_squared
 
 _HEADER = ("Estimate", "Std.Err", "z-value", "P(>|z|)", "Std.all")
-_TITLES = {
+TITLES = {
     "=~": "Latent variables",
     "<~": "Composites",
     "~": "Regressions",
@@ -29,19 +29,17 @@ def parameter_sections(analysis: Analysis) -> Iterator[Section]:
     results = list(tables.estimates(analysis, 0.95).itertuples())
     suffix = "" if analysis.solution.converged else f" ({tables.NOT_CONVERGED})"
     blocks: list[dict[str, list[tuple[Parameter, Any]]]] = [
-        {kind: [] for kind in _TITLES} for _ in table.roles
+        {kind: [] for kind in TITLES} for _ in table.roles
     ]
     for row, result in zip(reported, results, strict=False):
-        if _is_shown(row):
-            blocks[row.block]["var" if row.op == "~~" and row.lhs == row.rhs else row.op].append(
-                (row, result)
-            )
+        if is_shown(row):
+            blocks[row.block][kind_shown(row)].append((row, result))
     for block, kinds in enumerate(blocks):
         explained = r_squared(analysis, block)
         ending = (f", group {table.groups[block]}" if table.groups else "") + suffix
         for kind, rows in kinds.items():
             if rows:
-                yield Section(_TITLES[kind] + ending, list(_lines(kind, rows, set(explained.index))), _HEADER)
+                yield Section(TITLES[kind] + ending, list(_lines(kind, rows, set(explained.index))), _HEADER)
         if len(explained):
             yield Section("R-square" + ending, [(str(name), rounded(r)) for name, r in explained.items()])
     if defined := results[len(reported) :]:
@@ -50,7 +48,12 @@ def parameter_sections(analysis: Analysis) -> Iterator[Section]:
         yield Section("Constraints", [(str(constraint),) for constraint in table.formulas.constraints])
 
 
-def _is_shown(row: Parameter) -> bool:
+def kind_shown(row: Parameter) -> str:
+    """Return the key of TITLES that a row is listed under."""
+    return "var" if row.op == "~~" and row.lhs == row.rhs else row.op
+
+
+def is_shown(row: Parameter) -> bool:
     """Leave out the moments of fixed covariates, and means and scale factors fixed by default."""
     is_routine = row.op in ("~1", "~*~") and row.by_default and row.status is Status.FIXED
     return row.status is not Status.SAMPLE and not is_routine
