@@ -20,6 +20,8 @@ def kind_of(row: Parameter, roles: Roles) -> str | None:
     latent = row.lhs in roles.latent
     if row.lhs in roles.covariates or row.status in (Status.SAMPLE, Status.DERIVED) or row.op == "~*~":
         return None
+    if row.lhs in roles.auxiliary:  # They stay saturated, or their misfit would be the model's.
+        return None
     if row.op == "~1":
         return "means" if latent else "intercepts"
     if row.lhs == row.rhs:
