@@ -1,6 +1,7 @@
 """Structural equation modelling in lavaan's syntax."""
 
 from semkit import datasets
+from semkit.comparison import compare
 from semkit.correlating import correlations
 from semkit.data.files import read_data
 from semkit.errors import (
@@ -15,8 +16,10 @@ from semkit.errors import (
 )
 from semkit.fit import Fit
 from semkit.fitting import cfa, growth, sem
+from semkit.ladder import Invariance, invariance
 from semkit.model import Model
 from semkit.options import FitOptions
+from semkit.pooling import PooledFit, pool
 from semkit.version import VERSION
 
 __version__ = VERSION
@@ -27,16 +30,21 @@ __all__ = [
     "Fit",
     "FitOptions",
     "IdentificationError",
+    "Invariance",
     "Model",
     "ModelError",
     "ModelSyntaxError",
     "OptionError",
+    "PooledFit",
     "SemkitError",
     "SemkitWarning",
     "cfa",
+    "compare",
     "correlations",
     "datasets",
     "growth",
+    "invariance",
+    "pool",
     "read_data",
     "sem",
 ]

@@ -15,6 +15,12 @@ FIGURES = {
         r"tau-equivalent +11\.254 +2 +0\.004 +0\.879 +0\.012",
         r"parallel +17\.389 +4 +0\.002 +0\.883 +0\.012",
     ],
+    "measurement_invariance": [
+        r"metric +71\.520 +12 +16\.226 +4 +0\.003",
+        r"scalar +203\.406 +16 +129\.659 +4 ",
+        r"scalar +0\.312 \(standard error 0\.047\)",
+        r"partial +0\.336 \(standard error 0\.050\)",
+    ],
     "ordinal_cfa": [
         r"Chi-square +1274\.416 +1526\.107",
         r"Degrees of freedom +34 +34\n",

@@ -1,0 +1,117 @@
+"""Comparing fits to the same data: difference tests and information criteria."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from semkit.algebra.threads import threads_for
+from semkit.errors import ConvergenceError, DataError, OptionError
+from semkit.fit import Fit
+from semkit.inference.analysis import Analysis
+from semkit.inference.comparability import data_mismatches, method_mismatches, on_one_footing
+from semkit.inference.difference import METHODS, Nested, methods_for, plain_difference
+from semkit.inference.nesting import embedding
+from semkit.messages import listing, suggestion
+
+_COLUMNS = ["df", "chisq", "chisq_diff", "df_diff", "pvalue", "aic", "bic", "method", "note"]
+_ROUNDING = 1e-4  # Of a chi-square
+
+
+class _Entry(NamedTuple):
+    name: str
+    fitted: Analysis
+    aligned: Analysis  # On one footing with the others
+
+
+def compare(*fits: Fit | Mapping[str, Fit], method: str | None = None, **named: Fit) -> pd.DataFrame:
+    """Return a row per model by rising df, each tested against the row above.
+
+    Name the models by keyword, or in a mapping. `chisq` is always the plain statistic; `chisq_diff` is
+    that of the test in the column `method`, which by default is the one that suits the estimator. To choose,
+    pass 'standard', 'satorra.bentler.2001', 'satorra.bentler.2010' or 'satorra.2000'. A model that is not
+    nested in the one above gets no test, and a column `note` says so.
+    """
+    analyses = converged_analyses(_named(fits, named))
+    if len(analyses) < 2:
+        raise OptionError("compare() needs at least two fits. For one, see fit.fit_measures().")
+    (first_name, first), *others = analyses.items()
+    for name, other in others:
+        for mismatch in chain(method_mismatches(first, other), data_mismatches(first, other)):
+            raise DataError(f"The fits {first_name!r} and {name!r} cannot be compared: {mismatch}")
+    method = _chosen(method, first)
+    with threads_for(len(first.sample.variables)):
+        entries = map(_Entry, analyses, analyses.values(), on_one_footing(list(analyses.values())))
+        ranked = sorted(entries, key=lambda entry: entry.fitted.test.plain.df)
+        steps = [{}, *(_step(loose, tight, method) for loose, tight in pairwise(ranked))]
+    rows = [_row(entry, step) for entry, step in zip(ranked, steps, strict=True)]
+    table = pd.DataFrame(rows, index=[entry.name for entry in ranked], columns=_COLUMNS)
+    return table if table["note"].any() else table.drop(columns="note")
+
+
+def _named(fits: tuple[Fit | Mapping[str, Fit], ...], named: Mapping[str, Fit]) -> Iterator[tuple[str, Any]]:
+    for number, fit in enumerate(fits, start=1):
+        yield from fit.items() if isinstance(fit, Mapping) else [(f"model {number}", fit)]
+    yield from named.items()
+
+
+def converged_analyses(fits: Iterator[tuple[str, Any]]) -> dict[str, Analysis]:
+    """Return what is behind each named fit, or raise an error for the first that cannot be used."""
+    analyses: dict[str, Analysis] = {}
+    for name, fit in fits:
+        if not isinstance(fit, Fit):
+            raise OptionError(
+                f"{name!r} is a {type(fit).__name__}, not a fit. Pass what cfa(), sem() or growth() returned."
+            )
+        if not fit.converged:
+            raise ConvergenceError(f"The fit {name!r} did not converge. Refit it, or leave it out.", fit)
+        if name in analyses:
+            raise OptionError(f"Two fits are named {name!r}. Rename one.")
+        analyses[name] = fit._analysis
+    return analyses
+
+
+def _chosen(method: str | None, analysis: Analysis) -> str:
+    choices = methods_for(analysis)
+    if method is None:
+        return choices[0]
+    if not isinstance(method, str) or method.lower() not in choices:
+        advice = "" if str(method).lower() in METHODS else suggestion(str(method), choices)
+        raise OptionError(
+            f"method={method!r} is not available for these {analysis.options.estimator} fits. "
+            f"Leave it out, or choose {listing(map(repr, choices), 'or')}. {advice}".strip()
+        )
+    return method.lower()
+
+
+def _step(loose: _Entry, tight: _Entry, method: str) -> dict[str, Any]:
+    """Return the cells that compare a model with the one above it."""
+    plain = plain_difference(loose.fitted, tight.fitted)
+    theta = embedding(loose.aligned, tight.aligned)
+    untested = {"df_diff": plain.df, "method": "none"}
+    if theta is None:
+        return untested | {"note": f"Not nested in {loose.name!r}, so no difference test applies."}
+    if not plain.df:
+        same = abs(plain.statistic) < _ROUNDING
+        relation = "Equivalent to" if same else "It has the degrees of freedom of"
+        return untested | {"note": f"{relation} {loose.name!r}, so there is nothing to test."}
+    looser, tighter = loose.aligned.solution, tight.aligned.solution
+    if 2 * looser.size * (looser.point.value - tighter.point.value) > _ROUNDING:
+        return untested | {"note": f"It fits better than {loose.name!r}, which is at a local optimum."}
+    nested = Nested(loose.aligned, tight.aligned, theta)
+    test, name, note = METHODS[method](loose.fitted, tight.fitted, nested)
+    cells = {"chisq_diff": test.statistic, "df_diff": test.df, "pvalue": test.pvalue}
+    return cells | {"method": name, "note": note}
+
+
+def _row(entry: _Entry, step: Mapping[str, Any]) -> dict[str, Any]:
+    own, common = entry.fitted.test.plain, entry.aligned
+    measures = common.measures if common.solution.discrepancy.likelihood else {}
+    notes = [step.get("note", "")]
+    if measures and (added := common.solution.parameters - entry.fitted.solution.parameters):
+        notes.append(f"AIC and BIC count {added} more means or covariates' moments, to match the other fits.")
+    criteria = {name: measures.get(name, math.nan) for name in ("aic", "bic")}
+    cells = {"df": int(own.df), "chisq": own.statistic, **criteria, "method": "", **step}
+    return cells | {"note": " ".join(notes).strip()}

@@ -1,0 +1,248 @@
+"""Measurement invariance: a ladder of ever tighter models, and what to free where one fails."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from types import MappingProxyType
+from typing import Any, NamedTuple, Unpack
+
+import pandas as pd
+
+from semkit.algebra.threads import threads_for
+from semkit.comparison import compare
+from semkit.errors import (
+    ConvergenceError,
+    IdentificationError,
+    ModelError,
+    OptionError,
+    SemkitError,
+    SemkitWarning,
+)
+from semkit.fit import Fit
+from semkit.fitting import ModelLike, cfa
+from semkit.graph.blocks import block_labels
+from semkit.graph.table import ParameterTable, Status
+from semkit.inference.score import release_tests
+from semkit.messages import listing
+from semkit.model import Model
+from semkit.options import FitOptions, read_options
+from semkit.preparation import DataLike, as_frame
+from semkit.results.document import Summary
+from semkit.results.ladder_sections import ladder_sections
+from semkit.syntax.printer import quoted
+from semkit.syntax.statements import Key
+
+_STEPS = {"thresholds": "thresholds", "metric": "loadings", "scalar": "intercepts", "strict": "residuals"}
+
+
+class _Step(NamedTuple):
+    model: Model
+    equal: tuple[str, ...]  # In group_equal's words
+
+
+def invariance(
+    model: ModelLike, data: DataLike = None, *, alpha: float = 0.05, **options: Unpack[FitOptions]
+) -> "Invariance":
+    """Fit the configural, metric, scalar and strict models, and test each against the one before.
+
+    Pass `group`, and any other option of cfa() but group_equal; group_partial holds at every step. With
+    ordinal items, equal thresholds come before equal loadings. A step fails if its p-value is below `alpha`.
+    """
+    checked = read_options("cfa", options)
+    if checked.group_equal:
+        raise OptionError("invariance() sets group_equal itself, step by step. Remove it, or use cfa().")
+    if not isinstance(alpha, float) or not 0 < alpha < 1:
+        raise OptionError(f"alpha must be a level between 0 and 1, such as 0.05, not {alpha!r}.")
+    model = model if isinstance(model, Model) else Model(model)
+    frame = None if data is None else as_frame(data)
+
+    def fit(step: _Step, freed: Sequence[str]) -> Fit:
+        given: dict[str, Any] = {**options, "group_equal": step.equal}
+        given["group_partial"] = [*checked.group_partial, *freed] if step.equal else None
+        if freed:  # Effect coding within each group would hold a freed parameter where it was.
+            given["effect_coding"] = None
+        return cfa(step.model, frame, **given)
+
+    fits = {"configural": fit(_Step(model, ()), ())}
+    steps, notes = _ladder(fits["configural"])
+    for name, step in steps.items():
+        try:
+            fits[name] = fit(step, ())
+        except SemkitError as error:
+            error.args = (f"At the {name} step: {error}",)
+            raise
+    return Invariance(fits, alpha, notes, lambda name, freed: fit(steps[name], freed))
+
+
+def _ladder(configural: Fit) -> tuple[dict[str, _Step], list[str]]:
+    """Return the steps that can be tested (Wu and Estabrook, 2016), and why the others are left out."""
+    roles, model = configural._analysis.table.roles, configural.model
+    if len(roles) < 2:
+        raise OptionError("invariance() needs at least two groups. Pass group='column'.")
+    if not any(block.indicators for block in roles):
+        raise ModelError("invariance() tests a measurement model, but this one has no =~. Use compare().")
+    thresholds = {name: count for block in roles for name, count in block.thresholds.items()}
+    binary = [name for name, count in thresholds.items() if count == 1]
+    rescaled = _with_free_scales(configural, binary)
+    steps: dict[str, _Step] = {}
+    equal: tuple[str, ...] = ()
+    for name, word in _STEPS.items():
+        if thresholds or word != "thresholds":
+            equal += (word,)
+            steps[name] = _Step(rescaled if "loadings" in equal else model, equal)
+    notes = []
+    if factors := [name for name, items in roles[0].indicators.items() if set(items) <= set(binary)]:
+        del steps["metric"]
+        notes.append(
+            f"There is no metric step: with only binary items for {listing(factors)}, equal loadings can "
+            "be tested only together with equal intercepts."
+        )
+    if configural.options.parameterization == "delta":
+        del steps["strict"]
+        notes.append("There is no strict step: to equate residual variances, pass parameterization='theta'.")
+    return steps, notes
+
+
+def _with_free_scales(configural: Fit, binary: Sequence[str]) -> Model:
+    """Free the scales of binary items in the later groups, which equal loadings identify.
+
+    group_equal leaves them at 1, and so would test equal scales along with the loadings.
+    """
+    model, op = configural.model, "~~" if configural.options.parameterization == "theta" else "~*~"
+    stated = {s.lhs for s in model.syntax.statements if s.op == op and s.lhs == s.rhs}
+    items = {name for names in configural._analysis.table.roles[0].indicators.values() for name in names}
+    names = [name for name in binary if name in items - stated]
+    if not names:
+        return model
+    if block_labels(model.syntax):
+        raise ModelError(
+            f"invariance() cannot free the scales of the binary items {listing(names)} within group: "
+            "blocks. Write the model once for all groups, with c() where they differ."
+        )
+    values = f"c(1{', NA' * (len(configural.groups) - 1)})"
+    return Model("\n".join([str(model), *(f"{quoted(x)} {op} {values}*{quoted(x)}" for x in names)]))
+
+
+class Invariance:
+    """What invariance() returns. It prints as its summary."""
+
+    def __init__(
+        self,
+        fits: Mapping[str, Fit],
+        alpha: float,
+        notes: Sequence[str],
+        refit: Callable[[str, Sequence[str]], Fit],
+    ) -> None:
+        self.fits: Mapping[str, Fit] = MappingProxyType(dict(fits))
+        self.alpha = alpha
+        self._notes, self._refit = tuple(notes), refit
+        self._before = {step: fits[earlier] for earlier, step in pairwise(fits)}
+        self._table = _with_indices(compare(fits), fits)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """As compare(), with CFI, RMSEA, SRMR and their changes; a suffix marks robust or scaled ones."""
+        return self._table.copy()
+
+    @property
+    def failed(self) -> str | None:
+        """The first step that its difference test rejects, or None."""
+        return next((str(step) for step, p in self._table["pvalue"].items() if p < self.alpha), None)
+
+    def score_tests(self, step: str | None = None) -> pd.DataFrame:
+        """A test of each parameter that a step holds equal, the largest first; by default, the failed step.
+
+        `parameter` is written as group_partial takes it. Each test supposes that the others are equal.
+        """
+        step = self.failed if step is None else step
+        if step not in self._before:
+            cause = "No step failed" if step is None else f"No step {step!r} holds parameters equal"
+            raise OptionError(f"{cause}. Pass step={listing(map(repr, self._before), 'or')}.")
+        return _score_tests(self._before[step], self.fits[step])
+
+    @property
+    def to_free(self) -> list[str]:
+        """What to add to group_partial for the failed step, found by freeing the worst and refitting."""
+        return list(self._search[0])
+
+    @cached_property
+    def _search(self) -> tuple[list[str], float]:
+        """Free one parameter at a time until the step passes or none stands out; also return its p-value."""
+        freed: list[str] = []
+        if (step := self.failed) is None:
+            return freed, float("nan")
+        before, fit, pvalue = self._before[step], self.fits[step], float(self._table["pvalue"][step])
+        while pvalue < self.alpha:
+            tests = _score_tests(before, fit)
+            candidates = tests["parameter"][(tests["pvalue"] < self.alpha) & ~tests["parameter"].isin(freed)]
+            if candidates.empty:
+                break
+            try:
+                with warnings.catch_warnings(action="ignore", category=SemkitWarning):
+                    fit = self._refit(step, [*freed, candidates.iloc[0]])
+            except (ConvergenceError, IdentificationError):
+                break
+            freed.append(candidates.iloc[0])
+            pvalue = float(compare(before, fit)["pvalue"].iloc[1])
+        return freed, pvalue
+
+    def summary(self) -> Summary:
+        """The ladder, the verdict and what to free, as text to print; in a notebook, as HTML."""
+        analyses = {name: fit._analysis for name, fit in self.fits.items()}
+        failure = None if self.failed is None else (self.failed, self.score_tests(), *self._search)
+        return Summary.of(list(ladder_sections(analyses, self._table, self._notes, self.alpha, failure)))
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def _with_indices(table: pd.DataFrame, fits: Mapping[str, Fit]) -> pd.DataFrame:
+    """Add the best version of each index that every step has."""
+    measures = pd.DataFrame({name: fit.fit_measures() for name, fit in fits.items()}).T.loc[table.index]
+    complete = measures.dropna(axis=1)
+    columns: dict[str, Any] = {}
+    for index in ("cfi", "rmsea", "srmr"):
+        name = next((index + s for s in ("_robust", "_scaled") if index + s in complete), index)
+        columns |= {name: measures[name], f"{name}_diff": measures[name].diff()}
+    words = [name for name in ("method", "note") if name in table]
+    return table.drop(columns=words).assign(**columns).join(table[words])
+
+
+def _score_tests(before: Fit, fit: Fit) -> pd.DataFrame:
+    analysis = fit._analysis
+    sets = _newly_tied(before._analysis.table, analysis.table)
+    with threads_for(len(analysis.sample.variables)):
+        tests = release_tests(analysis, list(sets.values()))
+    rows = [
+        (_written(key), test.statistic, test.df, test.pvalue)
+        for key, test in zip(sets, tests, strict=True)
+        if test.df
+    ]
+    frame = pd.DataFrame(rows, columns=["parameter", "statistic", "df", "pvalue"])
+    return frame.sort_values(["pvalue", "statistic"], ascending=[True, False], ignore_index=True)
+
+
+def _newly_tied(before: ParameterTable, table: ParameterTable) -> dict[Key, list[int]]:
+    """Return the later groups' rows of each parameter that a step ties and that group_partial can free.
+
+    What the user fixed, or held equal by a label, is as it was a step before.
+    """
+    open_to_change = {
+        (row.block, row.key)
+        for row, leader in zip(before.rows, before.leaders, strict=True)
+        if before.rows[leader].block == row.block and (row.status is Status.FREE or row.by_default)
+    }
+    sets: dict[Key, list[int]] = {}
+    for i, (row, leader) in enumerate(zip(table.rows, table.leaders, strict=True)):
+        if table.rows[leader].block != row.block and (row.block, row.key) in open_to_change:
+            sets.setdefault(row.key, []).append(i)
+    return sets
+
+
+def _written(key: Key) -> str:
+    lhs, op, rhs = key
+    return f"{quoted(lhs)} ~ 1" if op == "~1" else f"{quoted(lhs)} {op} {quoted(rhs)}"
