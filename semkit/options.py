@@ -106,7 +106,7 @@ def _count(name: str, value: Any) -> int:
     return int(value)
 
 
-def _one_of(*choices: str, **synonyms: str) -> _Reader:
+def one_of(*choices: str, **synonyms: str) -> _Reader:
     known = {choice.lower(): choice for choice in choices}
     known |= {synonym.replace("_", "."): choice for synonym, choice in synonyms.items()}
 
@@ -123,7 +123,7 @@ def _one_of(*choices: str, **synonyms: str) -> _Reader:
 
 def _some_of(*choices: str) -> _Reader:
     """Read one choice or a list of them; True stands for all, and False for none."""
-    read_one = _one_of(*choices)
+    read_one = one_of(*choices)
 
     def read(name: str, value: Any) -> frozenset[str]:
         if isinstance(value, bool | np.bool_):
@@ -161,21 +161,21 @@ def _ordered(name: str, value: Any) -> bool | tuple[str, ...]:
 def _bounds(name: str, value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "wide" if value else "none"
-    return str(_one_of("none", "standard", "wide", "pos.var", "pos.ov.var", "pos.lv.var")(name, value))
+    return str(one_of("none", "standard", "wide", "pos.var", "pos.ov.var", "pos.lv.var")(name, value))
 
 
 def _group_equal(name: str, value: Any) -> frozenset[str]:
-    return frozenset(_one_of(*GROUP_EQUAL, "all")(name, item) for item in _as_list(value))
+    return frozenset(one_of(*GROUP_EQUAL, "all")(name, item) for item in _as_list(value))
 
 
 _READERS: dict[str, _Reader] = {
-    "estimator": _one_of(
+    "estimator": one_of(
         *["ML", "MLR", "MLM", "MLMV", "MLF", "GLS", "WLS", "ULS", "DWLS", "WLSM", "WLSMV", "ULSM", "ULSMV"]
     ),
-    "missing": _one_of("fiml", "pairwise", "listwise", ml="fiml", ml_x="fiml", fiml_x="fiml", direct="fiml"),
+    "missing": one_of("fiml", "pairwise", "listwise", ml="fiml", ml_x="fiml", fiml_x="fiml", direct="fiml"),
     "aux": _texts,
     "ordered": _ordered,
-    "parameterization": _one_of("delta", "theta"),
+    "parameterization": one_of("delta", "theta"),
     "group": _text,
     "group_label": _labels,
     "group_equal": _group_equal,
@@ -183,9 +183,9 @@ _READERS: dict[str, _Reader] = {
     "cluster": _text,
     "sampling_weights": _text,
     "frequency": _text,
-    "likelihood": _one_of("normal", "wishart"),
-    "information": _one_of("expected", "observed", "first.order"),
-    "se": _one_of("standard", "robust", "robust.sem", "robust.huber.white", "none"),
+    "likelihood": one_of("normal", "wishart"),
+    "information": one_of("expected", "observed", "first.order"),
+    "se": one_of("standard", "robust", "robust.sem", "robust.huber.white", "none"),
     "meanstructure": _flag,
     "fixed_x": _flag,
     "conditional_x": _flag,

@@ -16,7 +16,7 @@ from semkit.errors import ModelError, OptionError
 from semkit.fit import Fit
 from semkit.graph.table import Parameter
 from semkit.messages import listing, suggestion
-from semkit.options import _one_of
+from semkit.options import one_of
 from semkit.results.tables import NOT_CONVERGED
 from semkit.syntax.statements import Syntax
 
@@ -102,7 +102,7 @@ def _extension(path: str | PathLike[str]) -> str:
 
 def model_diagram(syntax: Syntax, kind: str, given: Mapping[str, Any]) -> Diagram:
     style = read_style(given, fitted=False)
-    terms = stated_terms(syntax, _one_of("sem", "cfa", "growth")("kind", kind), bool(style.means))
+    terms = stated_terms(syntax, one_of("sem", "cfa", "growth")("kind", kind), bool(style.means))
     if not terms:
         raise ModelError("The model has no parameter to draw.")
     return Diagram(terms, syntax, style)

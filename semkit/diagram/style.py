@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 
 from semkit.errors import OptionError
 from semkit.messages import listing, suggestion
-from semkit.options import _flag, _one_of
+from semkit.options import _flag, one_of
 
 
 class DiagramOptions(TypedDict, total=False):
@@ -102,9 +102,9 @@ def _by_variable(read_one: _Reader) -> _Reader:
 
 
 _READERS: dict[str, _Reader] = {
-    "show": _one_of("estimates", "standardized", "labels", "none"),
+    "show": one_of("estimates", "standardized", "labels", "none"),
     "stars": _flag,
-    "uncertainty": _one_of("se", "ci"),
+    "uncertainty": one_of("se", "ci"),
     "level": number_between(0.5, 0.9999),
     "digits": _digits,
     "names": _by_variable(_text),
@@ -115,7 +115,7 @@ _READERS: dict[str, _Reader] = {
     "thresholds": _flag,
     "measurement": _flag,
     "caption": _flag,
-    "direction": _one_of("right", "down", "left", "up"),
+    "direction": one_of("right", "down", "left", "up"),
     "font": _text,
     "font_size": number_between(4, 48),
     "spacing": number_between(0.5, 5),

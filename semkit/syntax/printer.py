@@ -34,11 +34,11 @@ def _headers(previous: Block, block: Block) -> list[str]:
 
 
 def _block_label(label: str) -> str:
-    return label if label.isascii() and label.isalnum() else _string(label)
+    return label if label.isascii() and label.isalnum() else quoted_string(label)
 
 
 def _left(statement: Statement) -> str:
-    efa = "" if statement.efa is None else f"efa({_string(statement.efa)})*"
+    efa = "" if statement.efa is None else f"efa({quoted_string(statement.efa)})*"
     return f"{efa}{_variable(statement.lhs, statement.lhs_parts)} {statement.op.removesuffix('1')}"
 
 
@@ -72,12 +72,12 @@ def _vector(items: list[str]) -> str:
 
 
 def _literal(item: str | float | None) -> str:
-    return "NA" if item is None else _string(item) if isinstance(item, str) else _number(item)
+    return "NA" if item is None else quoted_string(item) if isinstance(item, str) else _number(item)
 
 
 def _number(value: float) -> str:
     return repr(value).removesuffix(".0") if math.isfinite(value) else "Inf" if value > 0 else "-Inf"
 
 
-def _string(text: str) -> str:
+def quoted_string(text: str) -> str:
     return next(f"{a}{text}{b}" for a, b in ('""', "''", "“”", "``") if a not in text and b not in text)
