@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
+from semkit import varying
 from semkit.algebra.dense import diagonal
 from semkit.data.categories import ordinal_columns
 from semkit.data.columns import Columns
+from semkit.data.definitions import sample_with_definitions
 from semkit.data.design import DESIGN_OPTIONS, read_design
 from semkit.data.files import read_data
 from semkit.data.frames import sample_from_rows
@@ -59,10 +61,13 @@ def prepare(syntax: Syntax, data: DataLike, options: Options, given: Mapping[str
     variances = [dict(zip(sample.variables, row, strict=True)) for row in diagonal(sample.cov).tolist()]
     table = parameter_table(blocks, syntax.formulas, options, sample.groups, variances)
     checks.require_scales(table)
+    notes = []
+    if sample.varies:
+        table, notes = varying.at_column_means(table, sample), [varying.AT_THE_MEANS]
     problems = [*checks.model_problems(table, columns), *checks.labels_across_groups(syntax, len(blocks))]
     if options.group_equal:
         problems += idle_requests(table.rows, table.roles, options)
-    return Prepared(table, sample, options, problems)
+    return Prepared(table, sample, options, problems + notes)
 
 
 def as_frame(data: DataLike) -> pd.DataFrame:
@@ -83,9 +88,13 @@ def _from_rows(syntax: Syntax, frame: pd.DataFrame, options: Options) -> _Inputs
     ordinal = ordinal_columns(frame, columns, options.ordered, explained)
     rows = read_rows(frame, columns, wanted._replace(ordinal=ordinal), design)
     rows = replace(rows, problems=(*rows.problems, *_ordinal_covariates(options, covariates, wanted.places)))
-    options = resolve(
-        options, Facts(True, len(blocks), _states_means(syntax), True, rows.describe_gaps(), ordinal)
-    )
+    facts = Facts(True, len(blocks), _states_means(syntax), True, rows.describe_gaps(), ordinal)
+    if uses := varying.uses_in(blocks):
+        options = varying.resolve_varying(options, facts, bool(covariates))
+        fixed = [block.roles.covariates if options.fixed_x else () for block in blocks]
+        sample = sample_with_definitions(frame, rows, uses, fixed, options.missing == "listwise")
+        return _Inputs(blocks, sample, options, columns)
+    options = resolve(options, facts)
     if not ordinal:
         return _Inputs(blocks, sample_from_rows(rows, options.missing), options, columns)
     if any(set(block.roles.covariates) != set(covariates) for block in blocks):
@@ -126,6 +135,10 @@ def _from_summary(syntax: Syntax, options: Options, given: Mapping[str, Any]) ->
     columns = Columns(cov.columns if isinstance(cov, pd.DataFrame) else ())
     checks.refuse_label_for_product(syntax, columns)
     blocks = _blocks(syntax, groups, options)
+    for use in varying.uses_in(blocks):
+        raise OptionError(
+            f"Model line {use.line}: data() reads rows, but only sample_cov was given. Pass data."
+        )
     reason = _states_means(syntax) or ("" if mean is None else "sample_mean was given")
     options = resolve(options, Facts(False, len(blocks), reason, mean is not None))
     return _Inputs(

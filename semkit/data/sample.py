@@ -21,6 +21,7 @@ class Cases:
     weights: Array | None = None  # (n,), sampling weight times frequency; they sum to the block's N
     frequency: Array | None = None  # (n,)
     clusters: Index | None = None  # (n,), rising
+    definitions: Mapping[str, Array] = field(default_factory=dict)  # (n,) for each source of data()
 
     @property
     def nobs(self) -> float:
@@ -82,6 +83,11 @@ class Sample:
     @property
     def total(self) -> float:
         return float(self.nobs.sum())
+
+    @property
+    def varies(self) -> bool:
+        """Whether data() gives each row its own moments. `mean` and `cov` then serve only to start from."""
+        return any(cases.definitions for cases in self.cases)
 
     @property
     def covered(self) -> Mask:

@@ -49,17 +49,8 @@ class Incomplete:
         return normal_theory(self.setting, moments.cov, self.target, self.sizes)
 
     def saturated_loglik(self) -> float:
-        total = 0.0
-        for block, (cases, fixed) in enumerate(zip(self._cases, self.setting.fixed, strict=True)):
-            total += _loglik(self._patterns[block], self._saturated[block])
-            if fixed.any():
-                given = condensed(cases.values[fixed].T, cases.weights)
-                mean, cov = (
-                    (self.target.mean[block] - cases.origin)[fixed],
-                    self.target.cov[block][np.ix_(fixed, fixed)],
-                )
-                total -= _loglik(given, Rowwise(given, mean, cov))
-        return total
+        joint = sum(map(_loglik, self._patterns, self._saturated))
+        return joint - covariate_loglik(self.setting, self.target)
 
     def scores(self, moments: Moments, tangent: Tangent, block: int) -> Iterator[Array]:
         cases, tangent = self._cases[block], tangent.of_block(block)
@@ -116,6 +107,18 @@ class Incomplete:
         trace = (self._complete_weights * self._gamma).sum((-2, -1))
         products = jacobian.mT @ weighted, spread.mT @ weighted, spread.mT @ normal, jacobian.mT @ normal
         return CompleteFit(NormalMisfit(self.target, at.moments).value, trace, *products)
+
+
+def covariate_loglik(setting: Setting, moments: Moments) -> float:
+    """Return the log-likelihood of the fixed covariates alone, at these moments."""
+    total = 0.0
+    for cases, fixed, mean, cov in zip(
+        setting.sample.cases, setting.fixed, moments.mean, moments.cov, strict=True
+    ):
+        if fixed.any():
+            given = condensed(cases.values[fixed].T, cases.weights)
+            total += _loglik(given, Rowwise(given, (mean - cases.origin)[fixed], cov[np.ix_(fixed, fixed)]))
+    return total
 
 
 def _loglik(patterns: Patterns, rows: Rowwise) -> float:

@@ -1,5 +1,6 @@
 """What the optimiser asks of an estimator, and how an estimator of moment structures provides it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -8,7 +9,7 @@ import numpy as np
 
 from semkit.algebra.arrow import Arrow
 from semkit.algebra.dense import Array
-from semkit.estimation.discrepancy import Discrepancy, Misfit
+from semkit.estimation.discrepancy import Discrepancy, Likelihood, Misfit
 from semkit.lisrel.structure import State, Structure
 
 
@@ -76,3 +77,7 @@ class MomentPoint:
     def hessian(self) -> Arrow:
         curvature = self.misfit.curvature(self.state.tangent) + self.state.bend(self._gram)
         return self.state.pull_square(self.shares * curvature, gradient=self._by_cell)
+
+    def scores(self, likelihood: Likelihood, block: int) -> Iterator[Array]:
+        """Yield a block's casewise scores by the cells, in chunks (k, units)."""
+        return likelihood.scores(self.state.moments, self.state.tangent, block)

@@ -41,6 +41,8 @@ class Setting:
 
     def count(self, table: ParameterTable) -> int:
         """Return the number of sample statistics that are not simply copied into the model."""
+        if self.sample.varies:  # No summary suffices, so every value is one.
+            return sum(int((~np.isnan(cases.values)).sum()) for cases in self.sample.cases)
         covered, index = self.sample.covered, {name: i for i, name in enumerate(self.sample.variables)}
         # An ordinal variable has thresholds in place of its mean and variance.
         total = self.elements + sum(count - 2 for roles in table.roles for count in roles.thresholds.values())

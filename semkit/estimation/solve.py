@@ -6,6 +6,7 @@ from functools import reduce
 from semkit.algebra.arrow import Arrow, Covariance
 from semkit.algebra.dense import Array
 from semkit.errors import ModelError
+from semkit.estimation.catalogue import objective_of
 from semkit.estimation.constraints import Constraints, minimize_within
 from semkit.estimation.discrepancy import Discrepancy
 from semkit.estimation.identification import refuse_singular, regular_inverse, require_identified
@@ -53,7 +54,7 @@ class Solution:
 
 def solve(structure: Structure, discrepancy: Discrepancy, moments: int, max_iter: int) -> Solution:
     """Return the solution, or the best iterate if there is none. `moments` is what the data offer."""
-    objective = MomentObjective(structure, discrepancy)
+    objective = objective_of(structure, discrepancy)
     start = Start(structure, discrepancy.joint)
     first = first_point(objective, start.values)
     if constraints := Constraints(structure):

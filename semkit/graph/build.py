@@ -53,7 +53,6 @@ def refuse_unsupported(syntax: Syntax) -> None:
             "level: or class: blocks": any(kind != "group" for kind, _ in s.block),
             "efa()": s.efa is not None,
             "rv()": any(setting.rv for setting in s.settings),
-            "data()": any(setting.data for setting in s.settings),
             "products of latent variables": not latent.isdisjoint(s.parts + s.lhs_parts),
         }
         for feature, used in features.items():

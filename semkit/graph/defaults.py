@@ -45,10 +45,13 @@ def _stated(statement: Statement, setting: Setting, roles: Roles, options: Optio
         status = Status.DERIVED
     elif setting.fixed is not None:
         status, value = Status.FIXED, setting.fixed
+    elif setting.data:
+        status, value = _ONE  # Until the data are read
     elif not setting.free and _sets_scale(lhs, op, rhs, roles, options):
         status, value, by_default = Status.FIXED, 1.0 if value is None else value, True
     names, limits = (setting.label or "", setting.equal or ""), (setting.lower, setting.upper)
-    return Parameter(lhs, op, rhs, block, status, value, *names, statement.line, *limits, by_default)
+    data = setting.data or ""
+    return Parameter(lhs, op, rhs, block, status, value, *names, statement.line, *limits, by_default, data)
 
 
 def _require_meaning(statement: Statement, roles: Roles) -> None:

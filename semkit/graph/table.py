@@ -32,6 +32,7 @@ class Parameter(NamedTuple):
     lower: float | None = None
     upper: float | None = None
     by_default: bool = False  # Fixed by convention, not by the user
+    data: str = ""  # The column that gives each row its own value; `value` is then the column's mean
 
     @property
     def key(self) -> Key:

@@ -10,6 +10,7 @@ import numpy as np
 from semkit.algebra.arrow import Covariance
 from semkit.algebra.threads import threads_for
 from semkit.data.sample import Sample
+from semkit.errors import ModelError
 from semkit.estimation.catalogue import DISCREPANCIES
 from semkit.estimation.means import centring_advice
 from semkit.estimation.objective import MomentObjective
@@ -61,6 +62,14 @@ class Analysis:
     @property
     def state(self) -> State:
         return self.solution.point.state
+
+    def require_common_moments(self, results: str) -> None:
+        """Refuse results, named in the plural, that take all rows of a block to have the same moments."""
+        if self.sample.varies:
+            raise ModelError(
+                f"{results} need one set of moments for all rows, but data() gives each row its own. "
+                "Fit shared times for them, or look at plot_trajectories()."
+            )
 
     @cached_property
     def sandwich(self) -> Sandwich:

@@ -46,10 +46,9 @@ class Sandwich:
 
     @cached_property
     def _score_products(self) -> Array:
-        likelihood, state = self.solution.discrepancy.likelihood, self.state
+        likelihood, point = self.solution.discrepancy.likelihood, self.solution.point
         assert likelihood is not None
-        blocks = range(len(state.cells))
-        return np.array([gram(likelihood.scores(state.moments, state.tangent, block)) for block in blocks])
+        return np.array([gram(point.scores(likelihood, block)) for block in range(len(self.state.cells))])
 
     @cached_property
     def score_meat(self) -> Arrow:

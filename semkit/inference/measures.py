@@ -22,6 +22,10 @@ Measures = dict[str, float]
 
 def fit_measures(parts: Sandwich, setting: Setting, test: ModelTest) -> Measures:
     solution, sample = parts.solution, setting.sample
+    if sample.varies:  # There is no saturated model for a test or an index to rest on.
+        return {"npar": solution.parameters, "ntotal": sample.total} | {
+            name: value for name, value in _likelihoods(parts, setting, test).items() if not math.isnan(value)
+        }
     null = Sandwich(fit_baseline(solution, setting), setting.options)
     baseline = model_test(null, setting)
     size, groups = solution.size, len(sample.nobs)

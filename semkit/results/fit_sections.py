@@ -56,7 +56,13 @@ _METHODS = {
 
 def fit_sections(analysis: Analysis) -> Iterator[Section]:
     measures = analysis.measures
-    if measures["df"] > 0:
+    if "df" not in measures:
+        remark = (
+            "With data() there is no saturated model, so no chi-square test and no fit indices. "
+            "Compare models by their log-likelihoods or information criteria."
+        )
+        yield Section("Model test", paragraphs=[remark])
+    elif measures["df"] > 0:
         test, *others = (_section(title, lines, measures) for title, lines in _TESTS.items())
         yield test._replace(title=test.title + _METHODS.get(analysis.options.test, ""))
         yield from others

@@ -1,7 +1,7 @@
 """Tables with a row per variable: the LISREL matrices, moments and explained variances."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from semkit.algebra.dense import Array, diagonal
 from semkit.inference import residuals
 from semkit.inference.analysis import Analysis
 from semkit.lisrel.moments import Moments
-from semkit.results.tables import marked
+from semkit.results.tables import AT_THE_MEANS, marked
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -21,6 +21,7 @@ class LabelledMoments:
     mean: "pd.Series[float] | None"
     thresholds: "pd.Series[float] | None" = None
     slopes: pd.DataFrame | None = None
+    note: str | None = None
 
     def __repr__(self) -> str:
         parts = ((field.name, getattr(self, field.name)) for field in fields(self))
@@ -65,10 +66,13 @@ def _thresholds(analysis: Analysis, block: int) -> tuple[list[int], list[str]]:
 
 
 def implied_moments(analysis: Analysis, block: int) -> LabelledMoments:
+    if analysis.sample.varies:
+        return replace(_labelled(analysis, analysis.state.moments, block), note=AT_THE_MEANS)
     return _labelled(analysis, analysis.sandwich.implied, block)
 
 
 def residual_moments(analysis: Analysis, kind: str, block: int) -> LabelledMoments:
+    analysis.require_common_moments("Residuals")
     moments = residuals.of_kind(kind, analysis.sandwich)
     cov = np.where(analysis.sample.covered, moments.cov, np.nan)
     return _labelled(analysis, moments._replace(cov=cov), block)

@@ -14,6 +14,7 @@ from semkit.inference.analysis import Analysis
 from semkit.inference.delta import Estimates, row_values
 
 NOT_CONVERGED = "NOT CONVERGED"
+AT_THE_MEANS = "at the means of the data() columns"
 _Table = TypeVar("_Table", pd.DataFrame, "pd.Series[float]")
 
 
@@ -29,14 +30,19 @@ def estimates(analysis: Analysis, level: float) -> pd.DataFrame:
 
 
 def standardized(analysis: Analysis, level: float) -> pd.DataFrame:
-    return _parameter_frame(analysis, analysis.standardized, level, {})
+    frame = _parameter_frame(analysis, analysis.standardized, level, {})
+    return frame.rename_axis(columns=AT_THE_MEANS) if analysis.sample.varies else frame
+
+
+def require_level(level: float) -> None:
+    if not isinstance(level, float) or not 0 < level < 1:
+        raise OptionError(f"level must be a confidence level between 0 and 1, such as 0.95, not {level!r}.")
 
 
 def _parameter_frame(
     analysis: Analysis, values: Estimates, level: float, extra: dict[str, Any]
 ) -> pd.DataFrame:
-    if not isinstance(level, float) or not 0 < level < 1:
-        raise OptionError(f"level must be a confidence level between 0 and 1, such as 0.95, not {level!r}.")
+    require_level(level)
     table = analysis.table
     names = [(row.lhs, row.op, row.rhs, row.label or row.equal) for row in table.rows]
     names += [(defined_name(d), ":=", d.rhs, defined_name(d)) for d in table.formulas.definitions]
