@@ -1,6 +1,6 @@
 """Structural equation modelling in lavaan's syntax."""
 
-from semkit import datasets
+from semkit import datasets, templates
 from semkit.comparison import compare
 from semkit.correlating import correlations
 from semkit.data.files import read_data
@@ -21,6 +21,7 @@ from semkit.model import Model
 from semkit.options import FitOptions
 from semkit.pooling import PooledFit, pool
 from semkit.version import VERSION
+from semkit.waves import Waves, from_long
 
 __version__ = VERSION
 
@@ -38,13 +39,16 @@ __all__ = [
     "PooledFit",
     "SemkitError",
     "SemkitWarning",
+    "Waves",
     "cfa",
     "compare",
     "correlations",
     "datasets",
+    "from_long",
     "growth",
     "invariance",
     "pool",
     "read_data",
     "sem",
+    "templates",
 ]

@@ -1,6 +1,6 @@
 """The result of fitting a model."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Unpack
 
 import pandas as pd
@@ -17,6 +17,8 @@ from semkit.results.matrices import LabelledMoments
 from semkit.results.summary import summary
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from semkit.diagram import Diagram, DiagramOptions
 
 
@@ -100,6 +102,29 @@ class Fit:
         from semkit.diagram import fit_diagram  # On use, so that importing semkit stays quick.
 
         return fit_diagram(self, tables.reported_rows(self._analysis.table), options)
+
+    def plot_trajectories(
+        self,
+        outcomes: Sequence[str] | None = None,
+        *,
+        times: Sequence[float] | None = None,
+        individuals: int = 30,
+        seed: int | None = 0,
+        level: float = 0.95,
+        group: Hashable | None = None,
+        xlabel: str | None = None,
+        ylabel: str | None = None,
+    ) -> "Figure":
+        """The fitted mean curve with its pointwise band, the observed means and a sample of individuals.
+
+        `outcomes` and `times` are read from the model by default. Each process and group gets a panel.
+        """
+        from semkit.plots.trajectories import trajectory_figure
+
+        blocks = range(max(len(self.groups), 1)) if group is None else [self._block(group)]
+        return trajectory_figure(
+            self._analysis, blocks, outcomes, times, individuals, seed, level, (xlabel, ylabel)
+        )
 
     def _block(self, group: Hashable | None) -> int:
         labels = [label_text(label) for label in self.groups]

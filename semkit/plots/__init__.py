@@ -1,0 +1,1 @@
+"""Figures of results. matplotlib is slow to import, so these modules are imported on use."""
