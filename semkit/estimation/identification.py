@@ -9,6 +9,7 @@ from semkit.algebra.dense import Array, null_directions
 from semkit.errors import IdentificationError
 from semkit.estimation.means import centring_advice
 from semkit.estimation.objective import MomentObjective, MomentPoint
+from semkit.graph.table import Status
 from semkit.lisrel.layout import natural_units
 from semkit.lisrel.structure import Structure
 from semkit.messages import counted, listing
@@ -45,7 +46,7 @@ def require_identified(objective: MomentObjective, start: MomentPoint, moments: 
     remedy = "Fix some of them, hold some equal, or add indicators (to a feedback loop, instruments)."
     raise IdentificationError(
         f"The model is not identified: {cause}. The data cannot determine {listing(names)}. "
-        f"{centring_advice(objective) or remedy}",
+        f"{centring_advice(objective) or _remote_times(structure) or remedy}",
         names,
     )
 
@@ -81,3 +82,14 @@ def _undetermined(structure: Structure, point: MomentPoint) -> tuple[str, ...]:
     weights: Array = np.linalg.norm(directions, axis=1)
     owners = structure.map.owners[weights > 1e-3 * weights.max()]
     return tuple(structure.table.name(row) for row in sorted(owners.tolist()))
+
+
+def _remote_times(structure: Structure) -> str:
+    """In double precision a slope cannot be told from a level that lies far outside the times, as year 0 does."""
+    times: dict[str, list[float]] = {}
+    for row in structure.table.rows:
+        if row.op == "=~" and row.status is Status.FIXED and row.value is not None:
+            times.setdefault(row.lhs, []).append(row.value)
+    names = [name for name, values in times.items() if 0 < 50 * np.ptp(values) < np.abs(values).min()]
+    remedy = "subtract a constant from the times, as origin= does in the templates."
+    return f"The loadings of {listing(names)} are far from zero for their spread: {remedy}" if names else ""
