@@ -1,11 +1,13 @@
 """Each template against lavaan's fit of the same model written out separately (cases/templates.toml)."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference_cases import CASES, load
+from reference_cases import CASES, HERE, load
 
 import semkit
 from semkit.templates import latent_change, latent_curve, parallel_curves, ri_clpm, second_order_curve
@@ -72,6 +74,16 @@ def test_template_matches_lavaan(name):
     for column in ("est", "se"):
         compared = pd.concat([shared, defined])
         np.testing.assert_allclose(compared[f"{column}_y"], compared[f"{column}_x"], rtol=3e-4, atol=1e-4)
+
+
+def test_autocorrelation_over_fractional_steps_matches_nlme():
+    days = [0, 2, 5, 7, 9]
+    text = latent_curve([f"d{day}" for day in days], times=days, residuals="autocorrelated")
+    expected = json.loads((HERE / "reference" / "curves" / "mixed.json").read_text())["uneven"]
+
+    fit = semkit.growth(text + "s ~~ 0*s + 0*i", load("sleepstudy"))
+
+    assert fit.fit_measures()["logl"] == pytest.approx(expected["logl"], abs=1e-4)
 
 
 def loadings(text, factor):

@@ -180,7 +180,7 @@ def test_a_wave_may_hold_one_person():
     assert fit.fit_measures()["logl"] == pytest.approx(MIXED["covariates"]["logl"], abs=1e-5)
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1, 1990), (365, 0), (1e-3, -0.01)])
+@pytest.mark.parametrize(("scale", "shift"), [(1, 60), (365, 0), (1e-3, -0.01)])
 def test_neither_the_units_nor_the_order_of_times_matter(scale, shift):
     long = load("visits").sample(frac=1, random_state=0)
     long = long.assign(age=long["age"] * scale + shift, visit=long.groupby("id").cumcount())
@@ -189,6 +189,14 @@ def test_neither_the_units_nor_the_order_of_times_matter(scale, shift):
     fit = semkit.growth(waves.latent_curve(residuals="equal"), waves.data)
 
     assert fit.fit_measures()["logl"] == pytest.approx(MIXED["linear"]["logl"], abs=1e-5)
+
+
+def test_calendar_years_ask_for_an_origin():
+    data = WAVES.data.assign(**{name: WAVES.data[name] + 1990 for name in WAVES.times})
+
+    with pytest.raises(semkit.IdentificationError, match="origin="):
+        semkit.growth(text_of(origin=0), data)
+    assert_same_fit(semkit.growth(text_of(origin=2000), data), semkit.growth(text_of(), WAVES.data))
 
 
 def test_results_say_what_they_rest_on():

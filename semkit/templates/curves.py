@@ -182,7 +182,7 @@ def _ordinal_call(columns: list[str], categories: Any, curve: Curve, residuals: 
 
 
 def _write_thresholds(text: Text, waves: list[str], level: str, categories: int, free_scales: bool) -> None:
-    text.section("Equal thresholds put all waves on one scale, whose zero is the level's intercept")
+    text.section(f"Equal thresholds between the {categories} categories put all waves on one scale")
     thresholds = [f"{text.new(f'threshold{k}')}*t{k}" for k in range(1, categories)]
     text.relate(waves, "|", thresholds)
     text.line(f"{level} ~ 0*1")

@@ -37,8 +37,15 @@ def _autocorrelated(
         text.relate(wave, "~~", (f"{labels[gaps[i, j]]}*{waves[j]}" for j in range(i + 1, len(waves))))
     rho = text.new("rho", process)
     text.line(f"{rho} := {labels[step]} / {variance}")
-    for gap in longer:
-        text.line(f"{labels[gap]} == {variance} * {rho}^{gap / step:.10g}")
+    powers = {gap: f"{gap / step:.10g}" for gap in longer}
+    is_whole = all(power.isdigit() for power in powers.values())
+    # abs() keeps the powers defined where the optimiser steps beyond the bound.
+    base = rho if is_whole else f"abs({rho})"
+    for gap, power in powers.items():
+        text.line(f"{labels[gap]} == {variance} * {base}^{power}")
+    if not is_whole:
+        text.section("A negative correlation has no fractional powers")
+        text.line(f"{labels[step]} > 0")
 
 
 def write_concurrent(text: Text, processes: Mapping[str, list[str]], kind: str, comment: str) -> None:

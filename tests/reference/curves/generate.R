@@ -46,6 +46,11 @@ autocorrelated <- nlme::lme(
   score ~ t, random = ~ t | id, correlation = nlme::corAR1(form = ~ visit | id), data = visits, method = "ML",
   control = nlme::lmeControl(msTol = 1e-12, msMaxIter = 500)
 )
+# Five of the sleep study's days, at gaps that are no multiples of each other.
+uneven <- nlme::lme(
+  Reaction ~ Days, random = ~ 1 | Subject, correlation = nlme::corCAR1(0.5, ~ Days | Subject),
+  data = subset(sleepstudy, Days %in% c(0, 2, 5, 7, 9)), method = "ML", control = nlme::lmeControl(msTol = 1e-12)
+)
 write_json(list(
   versions = list(lme4 = as.character(packageVersion("lme4")), nlme = as.character(packageVersion("nlme"))),
   linear = mixed(line, line_means, c("i", "s")),
@@ -56,6 +61,7 @@ write_json(list(
   ),
   north = mixed(line, line_means, c("i", "s"), subset(visits, site == "north")),
   south = mixed(line, line_means, c("i", "s"), subset(visits, site == "south")),
+  uneven = list(logl = as.numeric(logLik(uneven))),
   autocorrelated = list(
     rho = unname(coef(autocorrelated$modelStruct$corStruct, unconstrained = FALSE)),
     logl = as.numeric(logLik(autocorrelated))
