@@ -5,7 +5,7 @@ by the cells are summed. From there on they are one block, like any other.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, NoReturn, Self
 
@@ -21,7 +21,7 @@ from semkit.estimation.normal import LOG_2PI, NormalMisfit
 from semkit.estimation.objective import MomentObjective, MomentPoint
 from semkit.estimation.setting import Setting
 from semkit.lisrel.form import Form
-from semkit.lisrel.moments import Moments
+from semkit.lisrel.moments import Moments, Tangent
 from semkit.lisrel.structure import State, Structure
 
 _CHUNK = 2**17  # Numbers in a chunk's largest array: small enough to stay in the processor's cache
@@ -122,8 +122,28 @@ class CohortMisfit(NormalMisfit):
         self.value = 0.5 * (log_determinant(cov) + (self.precision * squares).sum((-2, -1)))
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Summed(Tangent):
+    """J cohorts' tangents, whose second derivatives come as their weighted sum, (k, k)."""
+
+    weights: Array = field(kw_only=True)  # (J,)
+
+    def cross(self, first: Array, second: Array) -> Array:
+        used, (a, b) = np.unique(self.pairs[:2], return_inverse=True)
+        if len(used) ** 4 > _CHUNK:
+            return np.tensordot(self.weights, Tangent.cross(self, first, second), 1)
+        # With few columns, one matrix product over the cohorts is quicker than look-ups in each.
+        among = (used[:, None] * first.shape[-1] + used).ravel()
+        left, right = (gram.reshape(len(gram), -1).take(among, 1) for gram in (first, second))
+        products = ((left.T * self.weights) @ right).reshape(4 * [len(used)])
+        terms = (
+            products[i[:, None], j, k[:, None], m] for i, k in ((a, b), (b, a)) for j, m in ((a, b), (b, a))
+        )
+        return np.asarray(sum(terms) * outer(self.pairs.factor))
+
+
 class Chunk:
-    """The model for J cohorts of one block, whose common cells are (K,)."""
+    """The model for J cohorts of one block, whose common cells are (K,). All but gradient() are sums."""
 
     def __init__(
         self, structure: Structure, cells: Array, block: int, cases: Cases, cohorts: Cohorts
@@ -135,6 +155,8 @@ class Chunk:
                 # A gap is left only where the value reaches nothing that the row has.
                 own[:, slot] = np.where(np.isnan(values), cells[slot], values)
         self.form = Form(structure.layout, structure.pairs, own, structure.given)
+        self._weights, tangent = cohorts.weights, self.form.tangent
+        self.form.tangent = Summed(tangent.columns, tangent.border, tangent.pairs, weights=cohorts.weights)
         self.misfit = CohortMisfit(cohorts, self.form.moments, cases.origin)
 
     @cached_property
@@ -145,7 +167,7 @@ class Chunk:
         return self.form.tangent.gradient(self.misfit.slope, self._gram)
 
     def value_and_gradient(self) -> Array:
-        return np.column_stack([self.misfit.value, self.gradient()])
+        return self._weights @ np.column_stack([self.misfit.value, self.gradient()])
 
     def information(self) -> Array:
         return self.misfit.information(self.form.tangent)
@@ -185,7 +207,7 @@ class VaryingPoint(MomentPoint):
         return Chunk(self.state.structure, self.state.cells[at], at[-1], cases, cohorts)
 
     def _mean(self, term: Callable[[Chunk], Array]) -> Array:
-        """Average a term (J, *shape) over each block's rows, as (..., G, *shape)."""
+        """Turn a chunk's sum into each block's mean, (..., G, *shape)."""
         batch, step = self.state.cells.shape[:-1], max(1, _CHUNK // self._height)
         means = []
         for at in np.ndindex(batch):
@@ -194,7 +216,7 @@ class VaryingPoint(MomentPoint):
                 for cohorts in self._varying.cohorts[at[-1]]
                 for start in range(0, len(cohorts.rows), step)
             )
-            total = sum(np.tensordot(part.weights, term(self._chunk(at, part)), 1) for part in parts)
+            total = sum(term(self._chunk(at, part)) for part in parts)
             means.append(total / self._varying.sizes[at[-1]])
         return np.reshape(means, batch + means[0].shape)
 
