@@ -213,6 +213,14 @@ def test_results_say_what_they_rest_on():
         fit.residuals()
 
 
+def test_diagrams_name_the_columns(tmp_path):
+    fit = semkit.growth(text_of(origin=0), WAVES.data)
+
+    for diagram in (fit.diagram(), fit.model.diagram(kind="growth")):
+        diagram.save(tmp_path / "curve.svg")
+        assert ">age_3<" in (tmp_path / "curve.svg").read_text(encoding="utf-8")
+
+
 def test_a_time_may_be_missing_only_with_its_outcome():
     data = WAVES.data.copy()
     data.loc[7, "age_1"] = np.nan

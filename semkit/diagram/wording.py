@@ -20,6 +20,8 @@ def edge_text(term: Term, style: Style) -> str:
     parameter = term.parameter
     if style.show == "none":
         return ""
+    if parameter.data and style.show != "standardized":  # No one number stands for every row's own.
+        return parameter.data
     if style.show == "labels":
         fixed = parameter.status is Status.FIXED and parameter.value is not None
         return parameter.label or (_signed(f"{parameter.value:.4g}") if fixed else "")
