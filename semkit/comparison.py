@@ -69,6 +69,9 @@ def converged_analyses(fits: Iterator[tuple[str, Any]]) -> dict[str, Analysis]:
             raise ConvergenceError(f"The fit {name!r} did not converge. Refit it, or leave it out.", fit)
         if name in analyses:
             raise OptionError(f"Two fits are named {name!r}. Rename one.")
+        fit._analysis.require_common_moments(
+            "Tests between fits", "Compare their logl, npar and aic instead."
+        )
         analyses[name] = fit._analysis
     return analyses
 

@@ -94,7 +94,7 @@ SUMMARY_DATA = ("sample_cov", "sample_mean", "sample_nobs")
 _Reader = Callable[[str, Any], Any]
 
 
-def _flag(name: str, value: Any) -> bool:
+def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise OptionError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
@@ -186,11 +186,11 @@ _READERS: dict[str, _Reader] = {
     "likelihood": one_of("normal", "wishart"),
     "information": one_of("expected", "observed", "first.order"),
     "se": one_of("standard", "robust", "robust.sem", "robust.huber.white", "none"),
-    "meanstructure": _flag,
-    "fixed_x": _flag,
-    "conditional_x": _flag,
-    "std_lv": _flag,
-    "orthogonal": _flag,
+    "meanstructure": flag,
+    "fixed_x": flag,
+    "conditional_x": flag,
+    "std_lv": flag,
+    "orthogonal": flag,
     "effect_coding": _some_of("loadings", "intercepts"),
     "bounds": _bounds,
     "max_iter": _count,

@@ -128,3 +128,25 @@ def test_order_changes_nothing(drawn, shuffled):
 
     assert_same_fit(fit, other)
     assert_same_table(fit.estimates(), other.estimates())
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        ("c <~ x1 + x2 + x3; k <~ x4 + x5 + x6; k ~ c + x7", {}),
+        ("f =~ x1 + x2 + x3; g =~ x4 + x5 + x6; f + g ~ x7", {"estimator": "MLR"}),
+        ("f =~ x1 + x2 + x3; f ~ x7 + x8", {"group": "school", "group_equal": ["loadings", "intercepts"]}),
+    ],
+)
+def test_origins_ten_thousand_deviations_away_change_no_slope_or_test(model, options):
+    data, items = semkit.datasets.load("holzinger1939"), [f"x{i}" for i in range(1, 10)]
+    data[items] = data[items].mask(np.random.default_rng(0).random((301, 9)) < 0.25)
+    moved = data.copy()
+    moved[items] = (data[items] + 1e4) * [1e-3, 1e2, 1e2, 1, 1e4, 1e-4, 1e-4, 1, 1]
+
+    fits = [semkit.sem(model, frame, **options) for frame in (data, moved)]
+
+    np.testing.assert_allclose(*(fit.fit_measures()["chisq"] for fit in fits), atol=1e-5)
+    np.testing.assert_allclose(
+        *(fit.standardized().query("op != '~1'")[["est", "se"]] for fit in fits), atol=1e-4
+    )

@@ -79,18 +79,26 @@ class Arrow:
             return Covariance(
                 0 * self.terms[:, s:, s:], within, _definite_inverse(within.T @ (self @ within)), s
             )
-        own = _definite_inverse(self.terms[:, s:, s:])
-        coupling = own @ self.terms[:, s:, :s]
+        size = self.terms.shape[-1] - s
+        # Solving for the border, not multiplying it by the inverse, keeps the Schur complement accurate.
+        right = np.concatenate(
+            [self.terms[:, s:, :s], np.broadcast_to(np.eye(size), (len(self.terms), size, size))], -1
+        )
+        coupling, own = np.split(_scaled_solve(self.terms[:, s:, s:], right), [s], axis=-1)
         schur = (self.terms[:, :s, :s] - self.terms[:, :s, s:] @ coupling).sum(0)
         factors = np.concatenate([np.eye(s), -coupling.reshape(own.shape[0] * own.shape[1], s)])
         return Covariance(own, factors, _definite_inverse(schur), s)
 
 
-def _definite_inverse(matrix: Array) -> Array:
+def _scaled_solve(matrix: Array, right: Array) -> Array:
     if not matrix.size:
-        return matrix
-    scale = outer(unit_scale(diagonal(matrix)))
-    return solve_definite(matrix * scale, np.broadcast_to(np.eye(matrix.shape[-1]), matrix.shape)) * scale
+        return right
+    scale = unit_scale(diagonal(matrix))
+    return solve_definite(matrix * outer(scale), right * scale[..., None]) * scale[..., None]
+
+
+def _definite_inverse(matrix: Array) -> Array:
+    return _scaled_solve(matrix, np.eye(len(matrix)))
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 
 from semkit.errors import OptionError
 from semkit.messages import listing, suggestion
-from semkit.options import _flag, one_of
+from semkit.options import flag, one_of
 
 
 class DiagramOptions(TypedDict, total=False):
@@ -103,18 +103,18 @@ def _by_variable(read_one: _Reader) -> _Reader:
 
 _READERS: dict[str, _Reader] = {
     "show": one_of("estimates", "standardized", "labels", "none"),
-    "stars": _flag,
+    "stars": flag,
     "uncertainty": one_of("se", "ci"),
     "level": number_between(0.5, 0.9999),
     "digits": _digits,
     "names": _by_variable(_text),
-    "residuals": _flag,
-    "variances": _flag,
-    "covariances": _flag,
-    "means": _flag,
-    "thresholds": _flag,
-    "measurement": _flag,
-    "caption": _flag,
+    "residuals": flag,
+    "variances": flag,
+    "covariances": flag,
+    "means": flag,
+    "thresholds": flag,
+    "measurement": flag,
+    "caption": flag,
     "direction": one_of("right", "down", "left", "up"),
     "font": _text,
     "font_size": number_between(4, 48),

@@ -129,7 +129,7 @@ def minimize_within(
 
 def _coordinates(point: MomentPoint, unit: float) -> Array:
     """Return X (q, q) with X'AX = I for the information A, except in the directions where A vanishes."""
-    information = point.information.dense() / unit
+    information = point.steering.dense() / unit
     eigenvalues, vectors = np.linalg.eigh(correlation(information))
     floor = np.where(eigenvalues < 1e-9, 1e-2, eigenvalues)
     return np.asarray(unit_scale(diagonal(information))[:, None] * vectors / np.sqrt(floor))

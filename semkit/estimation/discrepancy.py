@@ -22,10 +22,10 @@ class Misfit(Protocol):
         """The derivatives of the value by the moments."""
 
     def information(self, tangent: Tangent) -> Array:
-        """The expected second derivatives along the tangent, (..., G, k, k).
+        """The expected second derivatives along the tangent, (..., G, k, k)."""
 
-        Unless the options ask for expected information, any semi-definite stand-in of that rank will do.
-        """
+    def stand_in(self, tangent: Tangent) -> Array | None:
+        """A much cheaper semi-definite matrix with the information's null space, if there is one."""
 
     def curvature(self, tangent: Tangent) -> Array:
         """The actual second derivatives, were the moments linear in the cells, (..., G, k, k)."""

@@ -35,7 +35,7 @@ def require_identified(objective: MomentObjective, start: MomentPoint, moments: 
     structure = objective.structure
     point = _arbitrary_point(objective, start)
     too_many = structure.map.size > moments
-    if not too_many and regular_inverse(point.information) is not None:
+    if not too_many and regular_inverse(point.steering) is not None:
         return
     names = _undetermined(structure, point)
     cause = (
@@ -78,14 +78,14 @@ def _arbitrary_point(objective: MomentObjective, start: MomentPoint) -> MomentPo
 
 
 def _undetermined(structure: Structure, point: MomentPoint) -> tuple[str, ...]:
-    directions = null_directions(point.information.dense(), 100 / MOST_INFLATION)
+    directions = null_directions(point.steering.dense(), 100 / MOST_INFLATION)
     weights: Array = np.linalg.norm(directions, axis=1)
     owners = structure.map.owners[weights > 1e-3 * weights.max()]
     return tuple(structure.table.name(row) for row in sorted(owners.tolist()))
 
 
 def _remote_times(structure: Structure) -> str:
-    """In double precision a slope cannot be told from a level that lies far outside the times, as year 0 does."""
+    """Rounding confounds a slope with a level that lies far outside the times, as year 0 does."""
     times: dict[str, list[float]] = {}
     for row in structure.table.rows:
         if row.op == "=~" and row.status is Status.FIXED and row.value is not None:

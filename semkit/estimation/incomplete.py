@@ -129,10 +129,7 @@ def _loglik(patterns: Patterns, rows: Rowwise) -> float:
 class IncompleteMisfit:
     def __init__(self, incomplete: Incomplete, moments: Moments) -> None:
         self._statistics, self._moments = incomplete.statistics, moments
-        setting = incomplete.setting
-        self._needs_exact_information = (
-            setting.options.information == "expected" or not setting.sample.is_covered
-        )
+        self._is_covered = incomplete.setting.sample.is_covered
         self._shape = moments.mean.shape[:-1]
         proper = np.isfinite(log_determinant(moments.cov))
         safe = Moments(np.where(proper[..., None, None], moments.cov, incomplete.target.cov), moments.mean)
@@ -157,10 +154,11 @@ class IncompleteMisfit:
         )
 
     def information(self, tangent: Tangent) -> Array:
-        """The information of complete data steers as well, and has the same rank, at far less cost."""
-        if self._needs_exact_information:
-            return self._along(tangent, observed=False)
-        return normal_information(symmetric_inverse(self._moments.cov), tangent)
+        return self._along(tangent, observed=False)
+
+    def stand_in(self, tangent: Tangent) -> Array | None:
+        """The information of complete data, as long as every covariance is seen in some row."""
+        return normal_information(symmetric_inverse(self._moments.cov), tangent) if self._is_covered else None
 
     def curvature(self, tangent: Tangent) -> Array:
         return self._along(tangent, observed=True)

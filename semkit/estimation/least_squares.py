@@ -123,6 +123,9 @@ class SquaredResiduals:
     def information(self, tangent: Tangent) -> Array:
         return _square(self.jacobian(tangent))
 
+    def stand_in(self, tangent: Tangent) -> None:
+        return None
+
     def curvature(self, tangent: Tangent) -> Array:
         statistics = self._squares.statistics
         jacobian = statistics.jacobian(self._moments, tangent)

@@ -26,7 +26,7 @@ def with_fitted_means(objective: MomentObjective, point: MomentPoint, exactly: b
     if not is_mean.any() or not np.isfinite(point.value):
         return point
     with np.errstate(all="ignore"):
-        curvature = point.hessian if exactly else point.information
+        curvature = point.hessian if exactly else point.steering
         restricted = Arrow(
             curvature.terms * outer(curvature.local(is_mean[:, None])[..., 0]), curvature.shared
         )

@@ -50,19 +50,20 @@ def minimize(objective: Callable[[Array], P], point: P, max_iter: int, unit: flo
             step, exact = _direction(point, near & active, active, damping)
             hessian = point.hessian if exact.any() else None
         decrement = -(point.gradient * step).sum(-1) / unit
-        done = active & (decrement < np.where(exact, NEWTON_DONE, SCORING_DONE)) & (damping < 1e-8)
+        done = active & (np.abs(decrement) < np.where(exact, NEWTON_DONE, SCORING_DONE)) & (damping < 1e-8)
         point, length = _line_search(objective, point, step, decrement, done, unit)
         stuck = active & (length == 0)
-        done |= stuck & (decrement < ROUNDING) & (damping < 1e-2)
+        done |= stuck & (decrement < ROUNDING) & (damping < 1e-8)
         converged |= done
         definite |= done & (exact | ~near)
         active &= ~done & ~(stuck & (damping > 1e3))
         near = decrement < NEAR
         hessian = hessian if ((exact & (decrement < SETTLED)) | ~active).all() else None
         # Short steps mean that the quadratic model is poor; damping turns away from its flat directions.
-        damping = np.where(
-            length < 0.2, np.maximum(10 * damping, 1e-4), damping / np.where(length < 1, 1, 100)
-        )
+        # But where damping leaves no step to speak of, those directions are the only ones left.
+        poor, stifled = length < 0.2, decrement < NEWTON_DONE
+        eased = damping / np.where((length < 1) & ~stifled, 1, 100)
+        damping = np.where(poor & ~stifled, np.maximum(10 * damping, 1e-4), eased)
         damping = np.maximum(damping, LEAST_DAMPING)
     return Minimum(point, iterations, converged, definite)
 
@@ -72,7 +73,7 @@ def _last_step(point: Point, hessian: Arrow, active: Mask, damping: Array, unit:
     with np.errstate(all="ignore"):
         step = np.where(active[..., None], hessian.solve(-point.gradient, damping), 0.0)
     decrement = -(point.gradient * step).sum(-1, where=active[..., None])
-    return step if (decrement < NEWTON_DONE * unit).all() else None
+    return step if (np.abs(decrement) < NEWTON_DONE * unit).all() else None
 
 
 def _direction(point: Point, near: Mask, active: Mask, damping: Array) -> tuple[Array, Mask]:
@@ -86,7 +87,7 @@ def _direction(point: Point, near: Mask, active: Mask, damping: Array) -> tuple[
             step = np.where(exact[..., None], newton, step)
         scoring = active & ~exact
         if scoring.any():
-            step = np.where(scoring[..., None], point.information.solve(-point.gradient, damping), step)
+            step = np.where(scoring[..., None], point.steering.solve(-point.gradient, damping), step)
     return step, exact
 
 

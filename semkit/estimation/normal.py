@@ -96,6 +96,9 @@ class NormalMisfit:
     def information(self, tangent: Tangent) -> Array:
         return normal_information(self.precision, tangent)
 
+    def stand_in(self, tangent: Tangent) -> None:
+        return None
+
     def curvature(self, tangent: Tangent) -> Array:
         gram = tangent.columns.mT @ self.precision @ tangent.columns
         return tangent.cross(gram, gram / 2 + outer(tangent.border) - 2 * tangent.gram(self.slope))

@@ -27,8 +27,8 @@ class Point(Protocol):
     def gradient(self) -> Array: ...
 
     @property
-    def information(self) -> Arrow:
-        """A curvature that is never indefinite, such as the expected information."""
+    def steering(self) -> Arrow:
+        """A curvature that is never indefinite: the expected information, or a cheap stand-in for it."""
 
     @property
     def hessian(self) -> Arrow: ...
@@ -72,6 +72,11 @@ class MomentPoint:
     @cached_property
     def information(self) -> Arrow:
         return self.state.pull_square(self.shares * self.misfit.information(self.state.tangent))
+
+    @cached_property
+    def steering(self) -> Arrow:
+        stand_in = self.misfit.stand_in(self.state.tangent)
+        return self.information if stand_in is None else self.state.pull_square(self.shares * stand_in)
 
     @cached_property
     def hessian(self) -> Arrow:

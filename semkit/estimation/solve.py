@@ -1,7 +1,7 @@
 """From a compiled model to its solution: start, minimise, and start elsewhere if that fails."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 from semkit.algebra.arrow import Arrow, Covariance
 from semkit.algebra.dense import Array
@@ -11,7 +11,7 @@ from semkit.estimation.constraints import Constraints, minimize_within
 from semkit.estimation.discrepancy import Discrepancy
 from semkit.estimation.identification import refuse_singular, regular_inverse, require_identified
 from semkit.estimation.means import has_distant_means, with_fitted_means
-from semkit.estimation.newton import minimize
+from semkit.estimation.newton import ROUNDING, minimize
 from semkit.estimation.objective import MomentObjective, MomentPoint
 from semkit.estimation.restarts import cluster_points, first_point, mirrored_points, rescue_points
 from semkit.estimation.signs import oriented
@@ -23,13 +23,13 @@ SHORT_RUN = 50  # With a lower max_iter the user wants a few steps, not a search
 POOR_RMSEA = 0.05
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Solution:
     structure: Structure
     discrepancy: Discrepancy
     point: MomentPoint
     iterations: int
-    inverse_information: Covariance | None  # None if the optimiser did not converge
+    inverse_steering: Covariance | None  # None if the optimiser did not converge
     stationary: bool = False  # It stopped at a point that is no isolated minimum.
     equalities: int = 0  # Nonlinear ones; the parameter map has absorbed the rest.
     active: tuple[str, ...] = ()  # The inequalities that hold as equalities
@@ -39,12 +39,18 @@ class Solution:
     def parameters(self) -> int:
         return self.structure.map.size - self.equalities
 
+    @cached_property
+    def inverse_information(self) -> Covariance | None:
+        if self.inverse_steering is None or self.point.steering is self.point.information:
+            return self.inverse_steering
+        return self.invert(self.point.information)
+
     def invert(self, curvature: Arrow) -> Covariance:
         return curvature.inverse(self.directions)
 
     @property
     def converged(self) -> bool:
-        return self.inverse_information is not None
+        return self.inverse_steering is not None
 
     @property
     def size(self) -> float:
@@ -76,7 +82,7 @@ def solve(structure: Structure, discrepancy: Discrepancy, moments: int, max_iter
     if start.ambiguous and best.converged and poor_fit:
         for point in cluster_points(objective):
             best = _better(best, _descend(objective, point, max_iter))
-    if best.stationary and regular_inverse(best.point.information) is None:
+    if best.stationary and regular_inverse(best.point.steering) is None:
         refuse_singular(objective, best.point)
     return best
 
@@ -114,7 +120,7 @@ def _descend_within(
     objective: MomentObjective, constraints: Constraints, start: MomentPoint, max_iter: int
 ) -> Solution:
     found = minimize_within(objective, constraints, start, max_iter)
-    inverse = regular_inverse(found.point.information, found.directions) if found.converged else None
+    inverse = regular_inverse(found.point.steering, found.directions) if found.converged else None
     outcome = found.point, found.iterations, inverse, found.converged and inverse is None
     restrictions = found.equalities, tuple(found.active), found.directions
     return Solution(objective.structure, objective.discrepancy, *outcome, *restrictions)
@@ -130,8 +136,12 @@ def _descend(objective: MomentObjective, start: MomentPoint, max_iter: int) -> S
     point, inverse = found.point, None
     if found.converged and found.definite:
         point = oriented(objective, point)
-        inverse = regular_inverse(point.information)
+        inverse = regular_inverse(point.steering)
     stationary = bool(found.converged) and inverse is None
+    # A second opinion on convergence, in case rounding has spoilt the Hessian.
+    gradient = point.gradient[:, None]
+    if inverse and (gradient.T @ (inverse @ gradient)).item() > ROUNDING * objective.discrepancy.unit:
+        inverse = None
     return Solution(objective.structure, objective.discrepancy, point, found.iterations, inverse, stationary)
 
 

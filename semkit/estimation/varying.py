@@ -181,6 +181,9 @@ class BlockMisfit:
 
     information = curvature = _refuse
 
+    def stand_in(self, tangent: Tangent) -> None:
+        return None
+
     def __init__(self, value: Array) -> None:
         self.value = value
 

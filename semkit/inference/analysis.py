@@ -63,12 +63,11 @@ class Analysis:
     def state(self) -> State:
         return self.solution.point.state
 
-    def require_common_moments(self, results: str) -> None:
+    def require_common_moments(self, results: str, remedy: str) -> None:
         """Refuse results, named in the plural, that take all rows of a block to have the same moments."""
         if self.sample.varies:
             raise ModelError(
-                f"{results} need one set of moments for all rows, but data() gives each row its own. "
-                "Fit shared times for them, or look at plot_trajectories()."
+                f"{results} need one set of moments for all rows, but data() gives each row its own. {remedy}"
             )
 
     @cached_property

@@ -36,7 +36,7 @@ def fit_baseline(solution: Solution, setting: Setting) -> Solution:
         )
     )
     found = minimize(objective, start, Options().max_iter, discrepancy.unit)
-    return Solution(structure, discrepancy, found.point, found.iterations, found.point.information.inverse())
+    return Solution(structure, discrepancy, found.point, found.iterations, found.point.steering.inverse())
 
 
 def _margins(setting: Setting, all_roles: Sequence[Roles], joint: Moments) -> Moments:

@@ -40,7 +40,10 @@ def with_errors(
         variances = ((jacobian @ among_slots) * jacobian).sum(-1)
     rows = variances.ravel()[structure.map.cells]
     if len(by_label):
-        gradients = state.row_gradients(list(structure.table.formulas.rows.values()), jacobian) @ by_label.T
+        labelled = state.row_gradients(list(structure.table.formulas.rows.values()), jacobian)
+        # A label without a value must spoil only the definitions that use it.
+        spoilt = (by_label[:, np.isnan(labelled).any(0)] != 0).any(1)
+        gradients = np.where(spoilt, np.nan, np.nan_to_num(labelled) @ by_label.T)
         rows = np.concatenate([rows, (gradients * (covariance @ gradients)).sum(0)])
     se = np.sqrt(np.maximum(rows, 0))
     # What is constant, such as a standardized variance of 1, is left with rounding error only.

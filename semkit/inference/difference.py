@@ -73,10 +73,10 @@ def _satorra_bentler_2010(
     """
     solution = nested.loose.solution
     point = MomentObjective(solution.structure, solution.discrepancy)(nested.embedding)
-    inverse = regular_inverse(point.information, solution.directions)
+    inverse = regular_inverse(point.steering, solution.directions)
     plain, method = plain_difference(loose, tight), "Satorra-Bentler 2010"
     if inverse is not None:
-        embedded = replace(nested.loose, solution=replace(solution, point=point, inverse_information=inverse))
+        embedded = replace(nested.loose, solution=replace(solution, point=point, inverse_steering=inverse))
         for information in dict.fromkeys((first_choice or loose.options.information, "expected")):
             trace = _explained(embedded, information) - _explained(nested.tight, information)
             if trace > 0:

@@ -37,7 +37,7 @@ def embedding(loose: Analysis, tight: Analysis) -> Array | None:
             continue
         if constraints:
             found = minimize_within(objective, constraints, point, most)
-            if found.unmet:
+            if constraints.unmet(found.point):
                 continue
             point = found.point
         elif point.value > 1e-6 * EXACT * discrepancy.unit:

@@ -81,14 +81,12 @@ class Composites:
         return result
 
     def curvature(self, values: Array, form: Form, jacobian: Array, weights: Array) -> Array:
-        """Forward differences of the exact Jacobian."""
+        """Central differences of the exact Jacobian."""
         k = self._layout.moving
-        steps = 1e-7 * natural_units(self._layout, form.implied.variances())
+        steps = 1e-4 * natural_units(self._layout, form.implied.variances())
         result = np.zeros((*values.shape[:-1], k, k))
         for slot in self._inputs:
-            moved = values.copy()
-            moved[..., slot] += steps[..., slot]
-            result[..., slot] = (
-                times((self.jacobian(moved, form) - jacobian).mT, weights) / steps[..., slot, None]
-            )
+            move = steps * (np.arange(values.shape[-1]) == slot)
+            ahead, behind = self.jacobian(np.stack([values + move, values - move]), form)
+            result[..., slot] = times((ahead - behind).mT, weights) / (2 * steps[..., slot, None])
         return (result + result.mT) / 2

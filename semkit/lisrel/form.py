@@ -49,7 +49,7 @@ class Derivation(Protocol):
 
 def chain(rows: Array, slots: Index, jacobian: Array) -> Array:
     """Turn gradients by the cells, (..., k, r), into gradients by the slots that they are derived from."""
-    result = jacobian.mT @ rows[..., slots, :]
-    result += rows
-    result[..., slots, :] -= rows[..., slots, :]
+    result = rows.copy()
+    result[..., slots, :] = 0.0
+    result += jacobian.mT @ rows[..., slots, :]
     return result

@@ -72,7 +72,7 @@ def implied_moments(analysis: Analysis, block: int) -> LabelledMoments:
 
 
 def residual_moments(analysis: Analysis, kind: str, block: int) -> LabelledMoments:
-    analysis.require_common_moments("Residuals")
+    analysis.require_common_moments("Residuals", "Fit shared times for them, or look at plot_trajectories().")
     moments = residuals.of_kind(kind, analysis.sandwich)
     cov = np.where(analysis.sample.covered, moments.cov, np.nan)
     return _labelled(analysis, moments._replace(cov=cov), block)
