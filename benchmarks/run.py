@@ -21,7 +21,9 @@ from agreement import disagreement
 from workloads import HOLZINGER, WORKLOADS, Workload
 
 HERE = Path(__file__).resolve().parent
-ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+# Without cached bytecode an editable install would be compiled at every start, unlike an installed one.
+UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in UNSET}
 PEER_TARGET = 2  # Against every peer but the reference.
 MEMORY_TARGET = 2e9
 STARTUP_TARGET = 1.3

@@ -1,6 +1,7 @@
 """The command line: a thin shell over the fitting functions."""
 
 import argparse
+import gc
 import json
 import sys
 import warnings
@@ -97,6 +98,7 @@ def _draw(source: Fit | Model, args: argparse.Namespace, **options: Any) -> None
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Return the exit code: 0 for a fit, 1 for an error in the model, the data or an option."""
+    gc.freeze()  # Searching the imported libraries for garbage would take longer than a small fit.
     args = _parser().parse_args(arguments)
     if args.command == "fit" and args.ordered == []:
         args.ordered = True

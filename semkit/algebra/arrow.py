@@ -60,16 +60,18 @@ class Arrow:
         s = self.shared
         terms = self.terms * outer(self.local(scale[..., None])[..., 0])
         right = (vector * scale)[..., None]
-        own = plus_diagonal(terms[..., s:, s:], damping[..., None, None])
+        own, own_right = (
+            plus_diagonal(terms[..., s:, s:], damping[..., None, None]),
+            self.local(right)[..., s:, :],
+        )
+        if not s:
+            return solve_definite(own, own_right).reshape(vector.shape) * scale
         border = terms[..., s:, :s]
-        solved = solve_definite(own, np.concatenate([border, self.local(right)[..., s:, :]], axis=-1))
-        common: Array = right[..., :s, :]
-        rest = solved[..., s:]
-        if s:
-            reduced = (border.mT @ solved).sum(-3)
-            schur = plus_diagonal(terms[..., :s, :s].sum(-3) - reduced[..., :s], damping[..., None])
-            common = solve_definite(schur, common - reduced[..., s:])
-            rest = rest - solved[..., :s] @ common[..., None, :, :]
+        solved = solve_definite(own, np.concatenate([border, own_right], axis=-1))
+        reduced = (border.mT @ solved).sum(-3)
+        schur = plus_diagonal(terms[..., :s, :s].sum(-3) - reduced[..., :s], damping[..., None])
+        common = solve_definite(schur, right[..., :s, :] - reduced[..., s:])
+        rest = solved[..., s:] - solved[..., :s] @ common[..., None, :, :]
         return np.concatenate([common[..., 0], rest.reshape(*vector.shape[:-1], -1)], axis=-1) * scale
 
     def inverse(self, within: Array | None = None) -> "Covariance":

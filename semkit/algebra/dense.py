@@ -37,8 +37,8 @@ def times(matrix: Array, vector: Array) -> Array:
 
 
 def plus_diagonal(matrix: Array, values: Array | float) -> Array:
-    result = matrix.copy()
-    np.einsum("...ii->...i", result)[...] += values
+    result, size = matrix.copy(), matrix.shape[-1]
+    result.reshape(*matrix.shape[:-2], size * size)[..., :: size + 1] += values
     return result
 
 
@@ -91,10 +91,10 @@ def whitening(cov: Array) -> Array:
 
 def solve_definite(matrix: Array, right: Array) -> Array:
     """Solve M X = R for (..., n, n) and (..., n, r), with NaN where M is not positive definite."""
-    failed = np.isnan(log_determinant(matrix))[..., None, None]
-    if failed.all():
-        return np.full_like(right, np.nan)
+    failed = ~np.isfinite(cholesky(matrix)[..., -1:, -1:].sum((-2, -1), keepdims=True))
     if failed.any():
+        if failed.all():
+            return np.full_like(right, np.nan)
         matrix, right = np.where(failed, np.eye(matrix.shape[-1]), matrix), np.where(failed, np.nan, right)
     try:
         return np.asarray(np.linalg.solve(matrix, right))

@@ -25,7 +25,8 @@ def ordinal_columns(
         return tuple(candidates) if ordered else ()
     named = ordered or ()
     columns.require(dict.fromkeys(named, "ordered="))
-    declared = {label for label, dtype in frame.dtypes.items() if getattr(dtype, "ordered", False)}
+    dtypes = zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
+    declared = {label for label, dtype in dtypes if getattr(dtype, "ordered", False)}
     return tuple(
         name for name in candidates if name in named or (name in columns and columns[name] in declared)
     )

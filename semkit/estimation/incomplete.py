@@ -106,7 +106,8 @@ class Incomplete:
         spread = self._gamma @ weighted
         trace = (self._complete_weights * self._gamma).sum((-2, -1))
         products = jacobian.mT @ weighted, spread.mT @ weighted, spread.mT @ normal, jacobian.mT @ normal
-        return CompleteFit(NormalMisfit(self.target, at.moments).value, trace, *products)
+        misfit = NormalMisfit(self.target, at.moments, log_determinant(self.target.cov))
+        return CompleteFit(misfit.value, trace, *products)
 
 
 def covariate_loglik(setting: Setting, moments: Moments) -> float:

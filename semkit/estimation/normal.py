@@ -39,8 +39,12 @@ class Normal:
     def likelihood(self) -> Self:
         return self
 
+    @cached_property
+    def _log_det(self) -> Array:
+        return log_determinant(self.target.cov)
+
     def at(self, moments: Moments) -> "NormalMisfit":
-        return NormalMisfit(self.target, moments)
+        return NormalMisfit(self.target, moments, self._log_det)
 
     def as_least_squares(self, moments: Moments) -> LeastSquares:
         return normal_theory(self.setting, moments.cov, self.target, self.sizes)
@@ -52,7 +56,7 @@ class Normal:
         sample, fixed = self.setting.sample, self.setting.fixed
         given = np.where(outer(fixed.astype(float)) > 0, self.target.cov, np.eye(fixed.shape[-1]))
         variables = self.setting.modelled().mean.sum(-1)
-        per_row = log_determinant(self.target.cov) - log_determinant(given) + variables * (1 + LOG_2PI)
+        per_row = self._log_det - log_determinant(given) + variables * (1 + LOG_2PI)
         return -0.5 * float(sample.nobs @ per_row)
 
     def scores(self, moments: Moments, tangent: Tangent, block: int) -> Iterator[Array]:
@@ -79,13 +83,13 @@ def normal_information(precision: Array, tangent: Tangent) -> Array:
 
 
 class NormalMisfit:
-    def __init__(self, target: Moments, moments: Moments) -> None:
+    def __init__(self, target: Moments, moments: Moments, target_log_det: Array) -> None:
         self.precision = symmetric_inverse(moments.cov)
         self._gap = target.mean - moments.mean
         # Working with the residual keeps the value accurate where the fit is close.
         self._residual = target.cov + outer(self._gap) - moments.cov
         trace = (self.precision * self._residual).sum((-2, -1))
-        self.value: Array = 0.5 * (log_determinant(moments.cov) - log_determinant(target.cov) + trace)
+        self.value: Array = 0.5 * (log_determinant(moments.cov) - target_log_det + trace)
 
     @cached_property
     def slope(self) -> Moments:

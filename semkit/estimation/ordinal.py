@@ -116,9 +116,11 @@ class OrdinalSquares(LeastSquares):
     def complete_fit(self, at: Linearized) -> CompleteFit | None:
         """Savalei (2021): ML's discrepancy between the polychoric and the implied correlations."""
         sample, implied = self.setting.sample, self.on_sample_scale(at.moments)
-        if len(sample.categories) < len(sample.variables) or np.isnan(log_determinant(self.target.cov)).any():
+        if len(sample.categories) < len(sample.variables):
             return None
-        value = NormalMisfit(self.target, implied._replace(mean=self.target.mean)).value
+        value = NormalMisfit(
+            self.target, implied._replace(mean=self.target.mean), log_determinant(self.target.cov)
+        ).value
         if np.isnan(value).any():
             return None
         precisions = symmetric_inverse(implied.cov)

@@ -35,8 +35,10 @@ def fit_baseline(solution: Solution, setting: Setting) -> Solution:
             structure, _read_off(structure, _margins(setting, model.table.roles, discrepancy.joint))
         )
     )
-    found = minimize(objective, start, Options().max_iter, discrepancy.unit)
-    return Solution(structure, discrepancy, found.point, found.iterations, found.point.steering.inverse())
+    # For most estimators that start is the solution.
+    is_solved = (start.gradient**2 <= 1e-24 * discrepancy.unit * start.steering.diagonal()).all()
+    point = start if is_solved else minimize(objective, start, Options().max_iter, discrepancy.unit).point
+    return Solution(structure, discrepancy, point, 0, point.steering.inverse())
 
 
 def _margins(setting: Setting, all_roles: Sequence[Roles], joint: Moments) -> Moments:

@@ -53,19 +53,19 @@ def root_mean_squares(sample: Moments, implied: Moments, setting: Setting) -> di
     )
     variables = diagonal(1.0 * covered).sum(-1)
     elements = (covered.sum((-2, -1)) + variables) / 2
-    measures = {}
-    for name, residual, count in (
-        ("rmr", raw(sample, implied), elements),
-        ("srmr_bentler", bentler(sample, implied), elements),
-        ("crmr", bollen(sample, implied), np.maximum(elements - variables, 1)),
-        ("srmr_mplus", _mplus(sample, implied), elements),
-    ):
-        # As in lavaan, variances add nothing when some variables are ordinal.
-        own = (diagonal(residual.cov) ** 2).sum(-1) * (1 if sample.thresholds is None else -1)
-        squares = np.maximum((residual.cov**2 * covered).sum((-2, -1)) + own, 0) / 2
-        with_means = (squares + (residual.mean**2).sum(-1)) / (count + variables * setting.has_means)
-        measures[name] = float(shares @ np.sqrt(with_means))
-        measures[f"{name}_nomean"] = float(shares @ np.sqrt(squares / count))
+    kinds = {"rmr": raw, "srmr_bentler": bentler, "crmr": bollen, "srmr_mplus": _mplus}
+    cov, mean = (
+        np.array(part) for part in zip(*(kind(sample, implied)[:2] for kind in kinds.values()), strict=True)
+    )
+    counts = np.array([elements, elements, np.maximum(elements - variables, 1), elements])  # (4, G)
+    # As in lavaan, variances add nothing when some variables are ordinal.
+    own = (diagonal(cov) ** 2).sum(-1) * (1 if sample.thresholds is None else -1)
+    squares = np.maximum((cov**2 * covered).sum((-2, -1)) + own, 0) / 2
+    with_means = np.sqrt((squares + (mean**2).sum(-1)) / (counts + variables * setting.has_means)) @ shares
+    measures = dict(zip(kinds, with_means.tolist(), strict=True))
+    measures |= zip(
+        (f"{name}_nomean" for name in kinds), (np.sqrt(squares / counts) @ shares).tolist(), strict=True
+    )
     if sample.thresholds is not None:  # Latent responses have no means of their own.
         return {"srmr": measures["srmr_bentler_nomean"]} | {
             k: v for k, v in measures.items() if "nomean" in k

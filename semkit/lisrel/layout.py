@@ -93,11 +93,16 @@ def layout_of(table: ParameterTable, observed: tuple[str, ...]) -> Layout:
     source, target = np.array([(nodes[a], nodes[b]) for a, b in ends], dtype=np.intp).T
     ops = np.array([op for _, op, _ in keys])
     is_cov = ops == "~~"
-    cells = _cells(ops, target, source, p, m)
-    mirrors = np.where(is_cov, _cells(ops, source, target, p, m), cells)
+    cells = _cells(
+        ops,
+        np.array([target, np.where(is_cov, source, target)]),
+        np.array([source, np.where(is_cov, target, source)]),
+        p,
+        m,
+    )
     unit = np.array([i * m + nodes[name] - p for i, name in enumerate(observed) if nodes[name] >= p], np.intp)
     slots = {key: i for i, key in enumerate(keys)}
-    both = np.where((ops == "|") | (ops == "~*~"), -1, [cells, mirrors])
+    both = np.where((ops == "|") | (ops == "~*~"), -1, cells)
     cuts = np.array(
         sorted((observed.index(y), int(t[1:]), i) for (y, op, t), i in slots.items() if op == "|"), np.intp
     )

@@ -53,11 +53,11 @@ def _parameter_frame(
     est, se = values
     z = est / np.where(se > 0, se, np.nan)
     margin = special.ndtri((1 + level) / 2) * se
-    columns |= {"est": est, "se": se, "z": z, "pvalue": 2 * special.ndtr(-np.abs(z))}
+    columns |= {"est": est.copy(), "se": se.copy(), "z": z, "pvalue": 2 * special.ndtr(-np.abs(z))}
     columns |= {"ci_lower": est - margin, "ci_upper": est + margin, **extra}
     if not analysis.solution.converged:
         columns["status"] = NOT_CONVERGED
-    frame = pd.DataFrame(columns)
+    frame = pd.DataFrame(columns, copy=False)
     if auxiliary := analysis.options.aux:
         frame = frame[~frame["lhs"].isin(auxiliary) | (frame["op"] == ":=")].reset_index(drop=True)
     return marked(frame, analysis)

@@ -55,7 +55,9 @@ def _parsed_lines(text: str) -> Iterator[tuple[list[Token], Any]]:
     lark = _lark()
     tokens: list[Token] = []
     try:
-        for tokens in logical_lines(lark.lex(text)):
+        # Lark.lex() would build its lexer anew on every call.
+        lexer = lark.parse_interactive(text).lexer_thread
+        for tokens in logical_lines(lexer.lex(None)):  # type: ignore[no-untyped-call]
             parser = lark.parse_interactive()
             for token in tokens:
                 parser.feed_token(token)
