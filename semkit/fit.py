@@ -70,8 +70,7 @@ class Fit:
         """Tests and fit indices under lavaan's names, with underscores for dots."""
         if not self.converged:
             raise ConvergenceError("The fit did not converge, so it has no fit measures.", self)
-        measures = self._analysis.measures
-        return pd.Series(list(measures.values()), index=list(measures), dtype=float)
+        return tables.measure_series(self._analysis.measures)
 
     def vcov(self) -> pd.DataFrame:
         """The sampling covariance of the estimates. Parameters held equal appear once."""

@@ -1,0 +1,29 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These pages' examples continue from the reader's own data.
+FRAGMENTS = {"diagrams", "comparing", "growth", "polychoric"}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page.stem not in FRAGMENTS], ids=lambda p: p.name)
+def test_code_runs(page, tmp_path, monkeypatch):
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    scope = {}
+
+    exec("\n".join(blocks), scope)
+
+    assert ("semkit" in scope) == bool(blocks)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+
+    assert [target for target in targets if not (page.parent / target).exists()] == []
