@@ -9,7 +9,7 @@ from semkit.errors import ModelError
 from semkit.estimation.means import with_fitted_means
 from semkit.estimation.objective import MomentObjective, MomentPoint
 from semkit.estimation.signs import reversed_factors
-from semkit.estimation.start import Start, free_parameters
+from semkit.estimation.start import FIRST_ITEM, Start, free_parameters
 from semkit.messages import listing
 
 RANDOM_RESTARTS = 6
@@ -63,8 +63,10 @@ def mirrored_points(objective: MomentObjective, point: MomentPoint) -> Iterator[
 
 
 def cluster_points(objective: MomentObjective) -> Iterator[MomentPoint]:
-    """Yield starts that put each factor on one or the other cluster of its items."""
-    starts = (Start(objective.structure, objective.discrepancy.joint, lean=lean) for lean in (1, -1))
+    """Yield starts that put each factor on one or the other cluster of its items, or on its first item."""
+    starts = (
+        Start(objective.structure, objective.discrepancy.joint, lean=lean) for lean in (1, -1, FIRST_ITEM)
+    )
     yield from filter(None, (_admissible(objective, start.values) for start in starts))
 
 

@@ -130,9 +130,10 @@ def _descend(objective: MomentObjective, start: MomentPoint, max_iter: int) -> S
     def profiled(theta: Array) -> MomentPoint:
         return with_fitted_means(objective, objective(theta), exactly=True)
 
-    found = minimize(
-        profiled if has_distant_means(objective) else objective, start, max_iter, objective.discrepancy.unit
-    )
+    if has_distant_means(objective):
+        found = minimize(profiled, profiled(start.theta), max_iter, objective.discrepancy.unit)
+    else:
+        found = minimize(objective, start, max_iter, objective.discrepancy.unit)
     point, inverse = found.point, None
     if found.converged and found.definite:
         point = oriented(objective, point)

@@ -8,11 +8,23 @@ from collections.abc import Collection
 
 import numpy as np
 
-from semkit.algebra.dense import Array, Index, diagonal, outer, plus_diagonal, times, unit_scale, whitening
+from semkit.algebra.dense import (
+    Array,
+    Index,
+    diagonal,
+    inverse,
+    outer,
+    plus_diagonal,
+    times,
+    unit_scale,
+    whitening,
+)
 from semkit.graph.paths import feedback_paths, measurement_order
 from semkit.graph.table import Status
 from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import Structure
+
+FIRST_ITEM = 2
 
 
 class Start:
@@ -149,6 +161,22 @@ class Start:
         limit = np.sqrt(np.abs(self._cov[:, node, node, None]))
         self._set(slots, np.clip(standard, -limit, limit) / sd)
 
+    def _node_means(self, filters: Array) -> Array:
+        """A factor whose intercept is fixed has the mean that its predictors give it."""
+        layout, roles = self._layout, self._structure.table.roles[0]
+        factors = [name for name in roles.indicators if (name, "~1", "") in layout.slots]
+        if not factors or not roles.predictors:
+            return self._mean
+        nodes = np.array([layout.nodes[name] for name in factors])
+        known = self._known[:, [layout.slots[name, "~1", ""] for name in factors]]
+        is_free = np.isnan(known)
+        system = np.where(is_free[..., None], np.eye(len(nodes)), filters[:, nodes[:, None], nodes])
+        means = self._mean.copy()
+        means[:, nodes] = times(
+            inverse(system), np.where(is_free, 0.0, known - times(filters[:, nodes], self._mean))
+        )
+        return np.nan_to_num(means)
+
     def _residual_moments(self) -> None:
         layout = self._layout
         target, source = layout.target, layout.source
@@ -162,7 +190,7 @@ class Start:
         limit = 0.9 * np.sqrt(np.abs(total[:, target] * total[:, source]))
         between = np.clip(self._cov[:, target, source], -limit, limit) * ~(entered[target] | entered[source])
         covariances = np.where(target == source, residual[:, target], between)
-        intercepts = times(filters, self._mean)[:, target]
+        intercepts = times(filters, self._node_means(filters))[:, target]
         slots = np.flatnonzero((layout.ops == "~~") | (layout.ops == "~1"))
         self._set(slots, np.where(layout.ops == "~1", intercepts, covariances)[:, slots])
 
@@ -180,6 +208,7 @@ def _one_factor(correlations: Array, lean: int) -> tuple[Array, bool]:
     """Return standardized loadings (G, j) by principal axes, and whether a second axis rivals the first.
 
     If one does, the items form two clusters: a `lean` of 1 or -1 picks the tighter or the looser one.
+    FIRST_ITEM takes the factor to be nearly that item.
     """
     size = correlations.shape[-1]
     if size == 1:
@@ -191,7 +220,9 @@ def _one_factor(correlations: Array, lean: int) -> tuple[Array, bool]:
     axes = vectors[..., -2:] * np.sqrt(np.maximum(eigenvalues[..., None, -2:], 0.02))
     loadings, second = axes[..., 1], axes[..., 0]
     rivalled = size > 3 and bool((eigenvalues[..., -2] > 0.15 * eigenvalues[..., -1]).any())
-    if rivalled and lean:
+    if lean == FIRST_ITEM:
+        loadings = 0.9 * (off_diagonal[..., 0] + identity[0])
+    elif rivalled and lean:
         tightest = np.take_along_axis(loadings * second, communalities.argmax(-1, keepdims=True), -1)
         loadings = 0.6 * loadings + 0.8 * lean * np.sign(tightest) * second
     return loadings.clip(-0.95, 0.95), rivalled

@@ -62,6 +62,11 @@ def idle_requests(rows: Sequence[Parameter], roles: Sequence[Roles], options: Op
         yield Problem(text)
     if words := sorted(options.group_equal - {"all", *kinds.values()}):
         yield Problem(f"group_equal names {listing(words)}, but the model has none to hold equal.")
+    if options.effect_coding and options.group_partial:
+        yield Problem(
+            "Effect coding fixes a factor's sums in every group, so freeing only one of its loadings or "
+            "intercepts changes nothing. For partial invariance, scale by markers or std_lv."
+        )
     named = _exceptions(options.group_partial, rows)
     if idle := [spelled(*key) for key in named if not {kinds[key] or "", "all"} & options.group_equal]:
         yield Problem(f"group_partial frees {listing(sorted(idle))}, which group_equal does not hold equal.")
