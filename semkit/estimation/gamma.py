@@ -24,11 +24,12 @@ class Gamma(Protocol):
         """Rescale Γ, in place because of its size, to a unit diagonal; return the factors (d,) for that."""
 
 
-def _panels(chunks: Iterable[Array]) -> Iterator[Array]:
+def panels(chunks: Iterable[Array], least: int = _PANEL) -> Iterator[Array]:
+    """Join chunks (d, ·) side by side until they hold at least this many numbers."""
     pending: list[Array] = []
     for chunk in chunks:
         pending.append(chunk)
-        if sum(part.size for part in pending) >= _PANEL:
+        if sum(part.size for part in pending) >= least:
             yield np.concatenate(pending, axis=1)
             pending = []
     if pending:
@@ -37,10 +38,10 @@ def _panels(chunks: Iterable[Array]) -> Iterator[Array]:
 
 def gram(chunks: Iterable[Array]) -> Array:
     """Return Σ ZZ' over chunks Z (d, units)."""
-    panels = _panels(chunks)
-    first = next(panels)
+    joined = panels(chunks)
+    first = next(joined)
     total = first @ first.T
-    for panel in panels:
+    for panel in joined:
         total += panel @ panel.T
     return total
 
@@ -77,11 +78,11 @@ class CasewiseGamma:
 
     def __init__(self, chunks: Callable[[], Iterable[Array]], size: int) -> None:
         self._chunks = chunks
-        self._kept = list(_panels(chunks())) if size <= _KEPT else []
+        self._kept = list(panels(chunks())) if size <= _KEPT else []
         self._scale: Array | float = 1.0
 
     def _all(self) -> Iterable[Array]:
-        return self._kept or (panel * self._scale for panel in _panels(self._chunks()))
+        return self._kept or (panel * self._scale for panel in panels(self._chunks()))
 
     def standardize(self) -> Array:
         scale = unit_scale(np.sum([np.einsum("ij,ij->i", panel, panel) for panel in self._all()], axis=0))

@@ -5,12 +5,14 @@ tr(K_j ∂M Q_j ∂M) in the bordered moments M, with Q_j = (u, 1)(u, 1)' - K_j/
 one product of the stacked K_j with the stacked Q_j, whatever the number of patterns.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from semkit.algebra.dense import Array, Index, log_determinant, outer, symmetric_inverse
 from semkit.data.patterns import Patterns
+from semkit.estimation.gamma import panels
 from semkit.lisrel.moments import Moments, Tangent, unrestricted
 
 
@@ -54,23 +56,35 @@ class Rowwise:
     def second_derivatives(self, observed: bool) -> Array:
         """Return the observed or expected curvature in the means and the upper triangle of Σ, (d, d)."""
         p = len(self._cov)
+        size = p * (p + 1) // 2
+        squares = np.zeros((size, size + p + 1))  # K_j against Q_j, its border and its corner
+        # Adding to the total costs as much as the product of a few hundred patterns, so they go in panels.
+        for panel in panels(self._stacked_patterns(observed), least=size * size // 2):
+            squares += panel[:size] @ panel[size:].T
+        squares /= self._total
+        return _rearranged(squares, p)
+
+    def _stacked_patterns(self, observed: bool) -> Iterator[Array]:
+        """Yield for each batch a column a pattern: the upper triangle of K_j, then the weighted Q_j."""
+        p = len(self._cov)
         rows, columns = np.triu_indices(p)
-        squares = np.zeros((len(rows), len(rows) + p + 1))  # K_j against Q_j, its border and its corner
+        size = len(rows)
         for batch, precisions in self._patterns.precisions(self._precision, self._completion):
-            upper = precisions.reshape(len(precisions), -1).take(rows * p + columns, axis=1)
-            other = np.zeros((squares.shape[1], len(upper)))
-            other[: len(rows)], other[-1] = (
-                upper.T * batch.weights * (-0.5 if observed else 0.5),
-                batch.weights,
+            stacked = np.zeros((2 * size + p + 1, len(precisions)))
+            stacked[:size] = precisions.reshape(len(precisions), -1).take(rows * p + columns, axis=1).T
+            np.multiply(
+                stacked[:size], batch.weights * (-0.5 if observed else 0.5), out=stacked[size : 2 * size]
             )
+            stacked[-1] = batch.weights
             if observed:
                 u = self._weighted[:, batch.rows]
                 weighted = u * self._patterns.weights[batch.rows]
                 terms = np.concatenate([u.take(rows, 0) * weighted.take(columns, 0), weighted])
                 firsts = np.flatnonzero(np.diff(batch.pattern, prepend=-1))
-                other[:-1] += terms if len(firsts) == u.shape[1] else np.add.reduceat(terms, firsts, axis=1)
-            squares += upper.T @ other.T
-        return _rearranged(squares / self._total, p)
+                stacked[size:-1] += (
+                    terms if len(firsts) == u.shape[1] else np.add.reduceat(terms, firsts, axis=1)
+                )
+            yield stacked
 
 
 def _rearranged(squares: Array, p: int) -> Array:
