@@ -77,6 +77,10 @@ class Options:
     discrepancy: str = "normal"
     test: str = "standard"
 
+    @property
+    def has_efficient_weights(self) -> bool:
+        return not self.discrepancy.endswith(("unweighted", "diagonal", "diagonal.nt"))
+
 
 GROUP_EQUAL = (
     "loadings",

@@ -253,3 +253,10 @@ def test_summary_names_the_method_and_lists_thresholds(hs):
 
     for line in (r"Estimator +WLSMV", r"Parameterization +delta", r"Thresholds\n.*\n +o1 \|\n +t1 +-0\.905 "):
         assert re.search(line, text), line
+
+
+@pytest.mark.parametrize("rows", [120, 200, 301])
+def test_a_variance_that_the_derived_residual_cancels_is_not_identified(rows):
+    data = load("holzinger1939_ordinal")[:rows]
+    with pytest.raises(semkit.IdentificationError, match="g ~~ g"):
+        semkit.sem("f =~ o1 + o2 + o3; g =~ 0.7*o4", data, ordered=True)

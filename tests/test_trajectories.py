@@ -126,4 +126,4 @@ assert "matplotlib" not in sys.modules
 fit.plot_trajectories()
 assert "matplotlib.pyplot" not in sys.modules
 """
-    subprocess.run([sys.executable, "-c", script], check=True, cwd=HERE.parent)
+    subprocess.run([sys.executable, "-P", "-c", script], check=True, cwd=HERE.parent)

@@ -83,7 +83,11 @@ class Patterns:
         """Yield each batch with its patterns' inverse observed blocks, (J, p, p), zero where missing."""
         for batch, conditional in zip(self.batches, completion.conditional, strict=True):
             rows = precision[batch.lacking]
-            yield batch, precision - rows.mT @ (conditional @ rows)
+            result = precision - rows.mT @ (conditional @ rows)
+            # Exact zeros, or rounding error would pass for information on a covariance that no row has.
+            patterns = np.arange(len(result))[:, None]
+            result[patterns, batch.lacking], result[patterns, :, batch.lacking] = 0.0, 0.0
+            yield batch, result
 
 
 def condensed(values: Array, weights: Array | None) -> Patterns:

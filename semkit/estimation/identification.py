@@ -5,7 +5,7 @@ from typing import NoReturn
 import numpy as np
 
 from semkit.algebra.arrow import Arrow, Covariance
-from semkit.algebra.dense import Array, null_directions
+from semkit.algebra.dense import Array, null_directions, outer
 from semkit.errors import IdentificationError
 from semkit.estimation.means import centring_advice
 from semkit.estimation.objective import MomentObjective, MomentPoint
@@ -17,6 +17,26 @@ from semkit.messages import counted, listing
 # A parameter's variance may be inflated this much by the others. Rounding leaves a singular matrix
 # at 1e13 or more.
 MOST_INFLATION = 1e11
+
+
+def _information(point: MomentPoint) -> Arrow:
+    """Derived cells can cancel a parameter's whole effect. What rounding leaves of it is set to zero."""
+    information, state = point.steering, point.state
+    mapping = state.structure.map
+    if state.structure.derivation is None:
+        return information
+    units = natural_units(state.structure.layout, state.joint.implied.variances()).ravel()
+    standardized = information.diagonal() * units[mapping.cells[mapping.owners]] ** 2
+    matters = (standardized > 1e-14 * min(float(standardized.max(initial=0)), 1.0)) | (mapping.owners < 0)
+    return Arrow(
+        information.terms * outer(information.local(matters.astype(float)[:, None])[..., 0]),
+        information.shared,
+    )
+
+
+def inverse_at(point: MomentPoint, within: Array | None = None) -> Covariance | None:
+    """Return the inverse of the steering matrix, or None if the model is not identified at this point."""
+    return regular_inverse(_information(point), within)
 
 
 def regular_inverse(information: Arrow, within: Array | None = None) -> Covariance | None:
@@ -35,7 +55,7 @@ def require_identified(objective: MomentObjective, start: MomentPoint, moments: 
     structure = objective.structure
     point = _arbitrary_point(objective, start)
     too_many = structure.map.size > moments
-    if not too_many and regular_inverse(point.steering) is not None:
+    if not too_many and inverse_at(point) is not None:
         return
     names = _undetermined(structure, point)
     cause = (
@@ -78,7 +98,7 @@ def _arbitrary_point(objective: MomentObjective, start: MomentPoint) -> MomentPo
 
 
 def _undetermined(structure: Structure, point: MomentPoint) -> tuple[str, ...]:
-    directions = null_directions(point.steering.dense(), 100 / MOST_INFLATION)
+    directions = null_directions(_information(point).dense(), 100 / MOST_INFLATION)
     weights: Array = np.linalg.norm(directions, axis=1)
     owners = structure.map.owners[weights > 1e-3 * weights.max()]
     return tuple(structure.table.name(row) for row in sorted(owners.tolist()))

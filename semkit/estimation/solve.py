@@ -9,7 +9,7 @@ from semkit.errors import ModelError
 from semkit.estimation.catalogue import objective_of
 from semkit.estimation.constraints import Constraints, minimize_within
 from semkit.estimation.discrepancy import Discrepancy
-from semkit.estimation.identification import refuse_singular, regular_inverse, require_identified
+from semkit.estimation.identification import inverse_at, refuse_singular, require_identified
 from semkit.estimation.means import has_distant_means, with_fitted_means
 from semkit.estimation.newton import ROUNDING, minimize
 from semkit.estimation.objective import MomentObjective, MomentPoint
@@ -76,13 +76,11 @@ def solve(structure: Structure, discrepancy: Discrepancy, moments: int, max_iter
                 if best.converged:
                     break
     # A factor forced on two clusters of items has a local optimum near each of them.
-    poor_fit = 2 * best.point.value / discrepancy.unit > (moments - structure.map.size) * (
-        POOR_RMSEA**2 + 1 / best.size
-    )
-    if start.ambiguous and best.converged and poor_fit:
+    tolerable = (moments - structure.map.size) * (POOR_RMSEA**2 + 1 / best.size) * discrepancy.unit
+    if start.ambiguous and best.converged and 2 * best.point.value > tolerable:
         for point in cluster_points(objective):
             best = _better(best, _descend(objective, point, max_iter))
-    if best.stationary and regular_inverse(best.point.steering) is None:
+    if best.stationary and inverse_at(best.point) is None:
         refuse_singular(objective, best.point)
     return best
 
@@ -120,7 +118,7 @@ def _descend_within(
     objective: MomentObjective, constraints: Constraints, start: MomentPoint, max_iter: int
 ) -> Solution:
     found = minimize_within(objective, constraints, start, max_iter)
-    inverse = regular_inverse(found.point.steering, found.directions) if found.converged else None
+    inverse = inverse_at(found.point, found.directions) if found.converged else None
     outcome = found.point, found.iterations, inverse, found.converged and inverse is None
     restrictions = found.equalities, tuple(found.active), found.directions
     return Solution(objective.structure, objective.discrepancy, *outcome, *restrictions)
@@ -137,7 +135,7 @@ def _descend(objective: MomentObjective, start: MomentPoint, max_iter: int) -> S
     point, inverse = found.point, None
     if found.converged and found.definite:
         point = oriented(objective, point)
-        inverse = regular_inverse(point.steering)
+        inverse = inverse_at(point)
     stationary = bool(found.converged) and inverse is None
     # A second opinion on convergence, in case rounding has spoilt the Hessian.
     gradient = point.gradient[:, None]

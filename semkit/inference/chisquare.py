@@ -70,8 +70,7 @@ def model_test(parts: Sandwich, setting: Setting) -> ModelTest:
 
 def _unreferenced(parts: Sandwich, plain: ChiSquare) -> ChiSquare:
     """A statistic is asymptotically chi-square only if its weights are efficient."""
-    efficient = not parts.options.discrepancy.endswith(("unweighted", "diagonal"))
-    return ChiSquare(plain.statistic, plain.df, has_reference=efficient)
+    return ChiSquare(plain.statistic, plain.df, has_reference=parts.options.has_efficient_weights)
 
 
 def residual_trace(parts: Sandwich) -> float:

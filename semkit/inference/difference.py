@@ -9,7 +9,7 @@ import numpy as np
 
 from semkit.algebra.arrow import to_local
 from semkit.algebra.dense import Array, symmetric_inverse
-from semkit.estimation.identification import regular_inverse
+from semkit.estimation.identification import inverse_at, regular_inverse
 from semkit.estimation.objective import MomentObjective
 from semkit.estimation.statistics import MeansAndCovariances
 from semkit.inference.analysis import Analysis
@@ -73,7 +73,7 @@ def _satorra_bentler_2010(
     """
     solution = nested.loose.solution
     point = MomentObjective(solution.structure, solution.discrepancy)(nested.embedding)
-    inverse = regular_inverse(point.steering, solution.directions)
+    inverse = inverse_at(point, solution.directions)
     plain, method = plain_difference(loose, tight), "Satorra-Bentler 2010"
     if inverse is not None:
         embedded = replace(nested.loose, solution=replace(solution, point=point, inverse_steering=inverse))

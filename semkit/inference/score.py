@@ -72,7 +72,7 @@ def _meat(parts: Sandwich) -> Arrow | None:
         return parts.score_meat
     if test == "browne.residual.nt":
         return parts.normal_meat()
-    is_efficient = test == "standard" and not parts.options.discrepancy.endswith(("unweighted", "diagonal"))
+    is_efficient = test == "standard" and parts.options.has_efficient_weights
     return None if is_efficient else parts.moment_meat
 
 
