@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Unpack
 
+import numpy as np
 import pandas as pd
 
 from semkit.data.design import label_text
@@ -70,7 +71,8 @@ class Fit:
         """Tests and fit indices under lavaan's names, with underscores for dots."""
         if not self.converged:
             raise ConvergenceError("The fit did not converge, so it has no fit measures.", self)
-        return tables.measure_series(self._analysis.measures)
+        measures = self._analysis.measures
+        return pd.Series(np.array(list(measures.values()), dtype=float), list(measures), copy=False)
 
     def vcov(self) -> pd.DataFrame:
         """The sampling covariance of the estimates. Parameters held equal appear once."""

@@ -87,12 +87,15 @@ class State(Form):
         """The parameters as they are reported, (..., G, K)."""
         return np.where(self.structure.derived, self.cells, self._slots) + self.structure.given_moments
 
-    @cached_property
+    @property
     def joint(self) -> Form:
         """The model for all variables, those conditioned on included."""
+        # A state that cached itself would keep its arrays until the next garbage collection.
+        return self._unconditional if len(self.structure.given) else self
+
+    @cached_property
+    def _unconditional(self) -> Form:
         structure = self.structure
-        if not len(structure.given):
-            return self
         return Form(
             structure.layout, structure.pairs, self.cells + structure.given_moments, structure.given[:0]
         )

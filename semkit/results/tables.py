@@ -1,6 +1,5 @@
 """Tables with a row per parameter."""
 
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,18 +21,6 @@ _Table = TypeVar("_Table", pd.DataFrame, "pd.Series[float]")
 def marked(table: _Table, analysis: Analysis) -> _Table:
     """Put a warning in the corner of any table from a fit that did not converge."""
     return table if analysis.solution.converged else table.rename_axis(index=NOT_CONVERGED)
-
-
-@cache
-def _index(names: tuple[str, ...]) -> "pd.Index[str]":
-    """Few lists of names ever occur, and pandas takes as long to check one as a Newton step takes."""
-    return pd.Index(names)
-
-
-def measure_series(measures: dict[str, float]) -> "pd.Series[float]":
-    return pd.Series(
-        np.array(list(measures.values()), dtype=float), _index(tuple(measures)).copy(), copy=False
-    )
 
 
 def estimates(analysis: Analysis, level: float) -> pd.DataFrame:

@@ -52,20 +52,18 @@ def _collect(text: str) -> Syntax:
 
 
 def _parsed_lines(text: str) -> Iterator[tuple[list[Token], Any]]:
-    lark = _lark()
-    tokens: list[Token] = []
+    parser = _lark().parse_interactive(text)
+    lines: list[list[Token]] = []
     try:
-        # Lark.lex() would build its lexer anew on every call.
-        lexer = lark.parse_interactive(text).lexer_thread
-        for tokens in logical_lines(lexer.lex(None)):  # type: ignore[no-untyped-call]
-            parser = lark.parse_interactive()
+        for tokens in logical_lines(parser.lexer_thread.lex(None)):  # type: ignore[no-untyped-call]
+            lines.append(tokens)
             for token in tokens:
                 parser.feed_token(token)
-            yield tokens, parser.feed_eof(tokens[-1])[0]  # type: ignore[no-untyped-call]
+        return zip(lines, parser.feed_eof(), strict=True)  # type: ignore[no-untyped-call]
     except UnexpectedCharacters as error:
         raise advice.bad_character(error.char, error.pos_in_stream or 0) from None
     except UnexpectedToken as error:
-        raise advice.bad_token(tokens, error.token) from None
+        raise advice.bad_token(lines[-1], error.token) from None
 
 
 def _entered(block: Block, header: list[Token], text: str) -> Block:
