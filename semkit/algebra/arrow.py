@@ -82,6 +82,9 @@ class Arrow:
                 0 * self.terms[:, s:, s:], within, _definite_inverse(within.T @ (self @ within)), s
             )
         size = self.terms.shape[-1] - s
+        if not s:
+            own = _scaled_solve(self.terms, np.eye(size))
+            return Covariance(own, np.empty((len(own) * size, 0)), np.empty((0, 0)), 0)
         # Solving for the border, not multiplying it by the inverse, keeps the Schur complement accurate.
         right = np.concatenate(
             [self.terms[:, s:, :s], np.broadcast_to(np.eye(size), (len(self.terms), size, size))], -1
@@ -94,7 +97,7 @@ class Arrow:
 
 def _scaled_solve(matrix: Array, right: Array) -> Array:
     if not matrix.size:
-        return right
+        return np.zeros((*matrix.shape[:-1], right.shape[-1]))
     scale = unit_scale(diagonal(matrix))
     return solve_definite(matrix * outer(scale), right * scale[..., None]) * scale[..., None]
 
@@ -119,7 +122,8 @@ class Covariance:
         return Covariance(self.own * scalar, self.factors, self.core * scalar, self.shared)
 
     def __matmul__(self, rows: Array) -> Array:
-        return self._own_times(rows) + self.factors @ (self.core @ (self.factors.T @ rows))
+        own = self._own_times(rows)
+        return own + self.factors @ (self.core @ (self.factors.T @ rows)) if self.core.size else own
 
     def sandwich(self, meat: Arrow) -> "Covariance":
         """Return VMV."""

@@ -47,7 +47,8 @@ def _admissible(objective: MomentObjective, values: Array, user_starts: bool = F
 
 
 def _reproduces_means(objective: MomentObjective, point: MomentPoint) -> bool:
-    return bool(np.allclose(point.state.moments.mean, objective.discrepancy.target.mean, rtol=1e-12, atol=0))
+    target = objective.discrepancy.target.mean
+    return bool((np.abs(point.state.moments.mean - target) <= 1e-12 * np.abs(target)).all())
 
 
 def mirrored_points(objective: MomentObjective, point: MomentPoint) -> Iterator[MomentPoint]:

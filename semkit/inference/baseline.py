@@ -35,10 +35,12 @@ def fit_baseline(solution: Solution, setting: Setting) -> Solution:
             structure, _read_off(structure, _margins(setting, model.table.roles, discrepancy.joint))
         )
     )
-    # For most estimators that start is the solution.
-    is_solved = (start.gradient**2 <= 1e-24 * discrepancy.unit * start.steering.diagonal()).all()
+    # For most estimators that start is the solution: no relative change of a parameter would gain anything.
+    gain = np.abs(start.gradient) * np.where(start.theta == 0, 1e6, np.abs(start.theta))
+    is_solved = (gain <= 1e-12 * discrepancy.unit).all()
     point = start if is_solved else minimize(objective, start, Options().max_iter, discrepancy.unit).point
-    return Solution(structure, discrepancy, point, 0, point.steering.inverse())
+    inverse = None if setting.options.test == "standard" else point.steering.inverse()  # For sandwiches
+    return Solution(structure, discrepancy, point, 0, inverse)
 
 
 def _margins(setting: Setting, all_roles: Sequence[Roles], joint: Moments) -> Moments:
