@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import NamedTuple
+from unicodedata import combining, east_asian_width
 
 
 class Problem(NamedTuple):
@@ -20,6 +21,13 @@ def listing(items: Iterable[object], conjunction: str = "and", most: int = 12) -
     if len(words) < 2:
         return "".join(words)
     return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"
+
+
+def display_width(text: str) -> int:
+    """Return the columns that text takes in a terminal."""
+    if text.isascii():
+        return len(text)
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
 
 
 def counted(number: float, noun: str) -> str:

@@ -4,7 +4,8 @@ import textwrap
 from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple, Self
-from unicodedata import combining, east_asian_width
+
+from semkit.messages import display_width
 
 WIDTH = 88
 
@@ -36,12 +37,6 @@ class Summary(str):
         return "\n".join(['<div class="semkit-summary">', *map(_html, self._sections), "</div>"])
 
 
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
-
-
 def _text(section: Section) -> str:
     lines = [section.title]
     for paragraph in section.paragraphs:
@@ -51,14 +46,15 @@ def _text(section: Section) -> str:
     rows = [("", *section.header), *section.rows] if section.header else section.rows
     tabular = [row for row in rows if len(row) > 1]
     columns = max(map(len, tabular), default=0)
-    widths = [max(_width(row[i]) for row in tabular if i < len(row)) for i in range(columns)]
+    widths = [max(display_width(row[i]) for row in tabular if i < len(row)) for i in range(columns)]
     if columns == 2:  # Names and values: every such section shares a right margin.
         lines += [
-            f"  {row[0]}{' ' * max(2, 58 - _width(''.join(row)))}{''.join(row[1:])}".rstrip() for row in rows
+            f"  {row[0]}{' ' * max(2, 58 - display_width(''.join(row)))}{''.join(row[1:])}".rstrip()
+            for row in rows
         ]
         return "\n".join(lines)
     for name, *cells in rows:
-        line = name + " " * (max(widths[0] if cells else 0, 36 if columns < 4 else 16) - _width(name))
+        line = name + " " * (max(widths[0] if cells else 0, 36 if columns < 4 else 16) - display_width(name))
         line += "".join(
             cell.rjust(max(width + 2, 10)) for cell, width in zip(cells, widths[1:], strict=False)
         )

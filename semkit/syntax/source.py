@@ -1,8 +1,7 @@
 """Errors that point at a place in the model text."""
 
-from unicodedata import combining, east_asian_width
-
 from semkit.errors import ModelSyntaxError
+from semkit.messages import display_width
 
 _CONTEXT = 60  # Characters shown on either side of the caret.
 
@@ -21,6 +20,6 @@ def locate(fault: SyntaxFault, text: str) -> ModelSyntaxError:
     line, column = text.count("\n", 0, line_start) + 1, fault.offset - line_start + 1
     before = text[line_start : fault.offset][-_CONTEXT:].replace("\t", " ")
     after = text[fault.offset : fault.offset + _CONTEXT].partition("\n")[0]
-    width = sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in before)
+    width = display_width(before)
     message = f"Model line {line}, column {column}: {fault}\n    {before}{after}\n    {' ' * width}^"
     return ModelSyntaxError(message, line, column)
