@@ -10,9 +10,9 @@ import pandas as pd
 from semkit.algebra.threads import threads_for
 from semkit.errors import ConvergenceError, DataError, OptionError
 from semkit.fit import Fit
-from semkit.inference.analysis import Analysis
 from semkit.inference.comparability import data_mismatches, method_mismatches, on_one_footing
 from semkit.inference.difference import METHODS, Nested, methods_for, plain_difference
+from semkit.inference.moments import MomentAnalysis, of_moments
 from semkit.inference.nesting import embedding
 from semkit.messages import listing, suggestion
 
@@ -22,8 +22,8 @@ _ROUNDING = 1e-4  # Of a chi-square
 
 class _Entry(NamedTuple):
     name: str
-    fitted: Analysis
-    aligned: Analysis  # On one footing with the others
+    fitted: MomentAnalysis
+    aligned: MomentAnalysis  # On one footing with the others
 
 
 def compare(*fits: Fit | Mapping[str, Fit], method: str | None = None, **named: Fit) -> pd.DataFrame:
@@ -57,9 +57,9 @@ def _named(fits: tuple[Fit | Mapping[str, Fit], ...], named: Mapping[str, Fit]) 
     yield from named.items()
 
 
-def converged_analyses(fits: Iterator[tuple[str, Any]]) -> dict[str, Analysis]:
+def converged_analyses(fits: Iterator[tuple[str, Any]]) -> dict[str, MomentAnalysis]:
     """Return what is behind each named fit, or raise an error for the first that cannot be used."""
-    analyses: dict[str, Analysis] = {}
+    analyses: dict[str, MomentAnalysis] = {}
     for name, fit in fits:
         if not isinstance(fit, Fit):
             raise OptionError(
@@ -69,14 +69,13 @@ def converged_analyses(fits: Iterator[tuple[str, Any]]) -> dict[str, Analysis]:
             raise ConvergenceError(f"The fit {name!r} did not converge. Refit it, or leave it out.", fit)
         if name in analyses:
             raise OptionError(f"Two fits are named {name!r}. Rename one.")
-        fit._analysis.require_common_moments(
-            "Tests between fits", "Compare their logl, npar and aic instead."
+        analyses[name] = of_moments(
+            fit._analysis, "Tests between fits", "Compare their logl, npar and aic instead."
         )
-        analyses[name] = fit._analysis
     return analyses
 
 
-def _chosen(method: str | None, analysis: Analysis) -> str:
+def _chosen(method: str | None, analysis: MomentAnalysis) -> str:
     choices = methods_for(analysis)
     if method is None:
         return choices[0]

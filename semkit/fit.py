@@ -6,16 +6,14 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 import pandas as pd
 
-from semkit.data.design import label_text
-from semkit.errors import ConvergenceError, OptionError
-from semkit.inference.analysis import Analysis
-from semkit.messages import counted, listing
-from semkit.model import Model
+from semkit.errors import ConvergenceError
+from semkit.messages import counted
 from semkit.options import Options
 from semkit.results import matrices, tables
 from semkit.results.document import Summary
 from semkit.results.matrices import LabelledMoments
 from semkit.results.summary import summary
+from semkit.views.base import BlockChoice, View
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,12 +21,8 @@ if TYPE_CHECKING:
     from semkit.diagram import Diagram, DiagramOptions
 
 
-class Fit:
+class Fit(View):
     """A fitted model, as cfa(), sem() and growth() return it. Every table is a fresh copy."""
-
-    def __init__(self, model: Model, analysis: Analysis) -> None:
-        self.model = model
-        self._analysis = analysis
 
     @property
     def options(self) -> Options:
@@ -78,25 +72,25 @@ class Fit:
         """The sampling covariance of the estimates. Parameters held equal appear once."""
         return tables.parameter_covariance(self._analysis)
 
-    def matrices(self, *, group: Hashable | None = None) -> dict[str, pd.DataFrame]:
+    def matrices(self, **block: Unpack[BlockChoice]) -> dict[str, pd.DataFrame]:
         """Lambda, B, Gamma, Psi, Phi and Theta; nu, alpha, kappa and tau where they are modelled."""
-        return matrices.lisrel_matrices(self._analysis, self._block(group))
+        return matrices.lisrel_matrices(self._analysis, self._block(block))
 
-    def implied(self, *, group: Hashable | None = None) -> LabelledMoments:
+    def implied(self, **block: Unpack[BlockChoice]) -> LabelledMoments:
         """The covariances and means that the model implies."""
-        return matrices.implied_moments(self._analysis, self._block(group))
+        return matrices.implied_moments(self._analysis, self._block(block))
 
-    def residuals(self, type: str = "raw", *, group: Hashable | None = None) -> LabelledMoments:
+    def residuals(self, type: str = "raw", **block: Unpack[BlockChoice]) -> LabelledMoments:
         """Sample less implied moments: 'raw', as correlations ('cor'), or in sample units ('cor.bentler')."""
-        return matrices.residual_moments(self._analysis, type, self._block(group))
+        return matrices.residual_moments(self._analysis, type, self._block(block))
 
-    def r_squared(self, *, group: Hashable | None = None) -> "pd.Series[float]":
+    def r_squared(self, **block: Unpack[BlockChoice]) -> "pd.Series[float]":
         """The explained share of the variance of each indicator and dependent variable."""
-        return matrices.r_squared(self._analysis, self._block(group))
+        return matrices.r_squared(self._analysis, self._block(block))
 
-    def coverage(self, *, group: Hashable | None = None) -> pd.DataFrame:
+    def coverage(self, **block: Unpack[BlockChoice]) -> pd.DataFrame:
         """The share of rows that have both of each two variables."""
-        return matrices.coverage(self._analysis, self._block(group))
+        return matrices.coverage(self._analysis, self._block(block))
 
     def diagram(self, **options: Unpack["DiagramOptions"]) -> "Diagram":
         """The path diagram with the estimates on it, to save or to show in a notebook."""
@@ -122,20 +116,10 @@ class Fit:
         """
         from semkit.plots.trajectories import trajectory_figure
 
-        blocks = range(max(len(self.groups), 1)) if group is None else [self._block(group)]
+        blocks = range(max(len(self.groups), 1)) if group is None else [self._block({"group": group})]
         return trajectory_figure(
             self._analysis, blocks, outcomes, times, individuals, seed, level, (xlabel, ylabel)
         )
-
-    def _block(self, group: Hashable | None) -> int:
-        labels = [label_text(label) for label in self.groups]
-        if group is None and len(labels) < 2:
-            return 0
-        if group is not None and label_text(group) in labels:
-            return labels.index(label_text(group))
-        if not labels:
-            raise OptionError(f"group={group!r} was given, but the fit has no groups. Remove it.")
-        raise OptionError(f"Say which group is meant: pass group={listing(map(repr, self.groups), 'or')}.")
 
     def __repr__(self) -> str:
         status = counted(len(self.problems), "problem") if self.converged else tables.NOT_CONVERGED

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Unpack
 import pandas as pd
 
 from semkit.algebra.threads import threads_for
-from semkit.comparison import compare
+from semkit.comparison import compare, converged_analyses
 from semkit.errors import (
     ConvergenceError,
     IdentificationError,
@@ -23,6 +23,7 @@ from semkit.fit import Fit
 from semkit.fitting import ModelLike, cfa
 from semkit.graph.blocks import block_labels
 from semkit.graph.table import ParameterTable, Status
+from semkit.inference.moments import of_moments
 from semkit.inference.score import release_tests
 from semkit.messages import listing
 from semkit.model import Model
@@ -189,7 +190,7 @@ class Invariance:
 
     def summary(self) -> Summary:
         """The ladder, the verdict and what to free, as text to print; in a notebook, as HTML."""
-        analyses = {name: fit._analysis for name, fit in self.fits.items()}
+        analyses = converged_analyses(iter(self.fits.items()))
         failure = None if self.failed is None else (self.failed, self.score_tests(), *self._search)
         return Summary.of(list(ladder_sections(analyses, self._table, self._notes, self.alpha, failure)))
 
@@ -213,7 +214,7 @@ def _with_indices(table: pd.DataFrame, fits: Mapping[str, Fit]) -> pd.DataFrame:
 
 
 def _score_tests(before: Fit, fit: Fit) -> pd.DataFrame:
-    analysis = fit._analysis
+    analysis = of_moments(fit._analysis, "Score tests", "Compare the fits instead.")
     sets = _newly_tied(before._analysis.table, analysis.table)
     with threads_for(len(analysis.sample.variables)):
         tests = release_tests(analysis, list(sets.values()))

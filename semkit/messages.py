@@ -1,6 +1,6 @@
-"""Wording that errors and problems share."""
+"""Wording that errors, problems and summaries share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 from unicodedata import combining, east_asian_width
@@ -11,6 +11,15 @@ class Problem(NamedTuple):
 
     text: str
     serious: bool = True
+
+
+class Section(NamedTuple):
+    """The first cell of a row is its name. A row with no other cell is a subheading or a sentence."""
+
+    title: str
+    rows: Sequence[Sequence[str]] = ()
+    header: Sequence[str] = ()
+    paragraphs: Sequence[str] = ()
 
 
 def listing(items: Iterable[object], conjunction: str = "and", most: int = 12) -> str:

@@ -17,9 +17,9 @@ from semkit.errors import ConvergenceError, DataError, OptionError
 from semkit.estimation.normal import Normal
 from semkit.fit import Fit
 from semkit.inference import indices
-from semkit.inference.analysis import Analysis, analyse
 from semkit.inference.comparability import method_mismatches
 from semkit.inference.imputation import PooledTest, d2, d4, rubin, stacked
+from semkit.inference.moments import MomentAnalysis, analyse
 from semkit.messages import counted, listing
 from semkit.results.document import Summary
 from semkit.results.pooled_sections import pooled_sections
@@ -49,7 +49,7 @@ def pool(fits: Iterable[Fit], *, df_complete: float | None = None, test: str | N
     return PooledFit(fits, _chosen(test, list(analyses.values())), df_complete or math.inf)
 
 
-def _model_mismatches(first: Analysis, second: Analysis) -> Iterator[str]:
+def _model_mismatches(first: MomentAnalysis, second: MomentAnalysis) -> Iterator[str]:
     if first.sample.groups != second.sample.groups:
         yield "their groups come in different orders. Fix the order with group_label=."
     for name in (field.name for field in fields(first.options) if field.name not in ("max_iter", "kind")):
@@ -64,7 +64,7 @@ def _model_mismatches(first: Analysis, second: Analysis) -> Iterator[str]:
         yield "their models list the parameters in different orders. Fit the same text to all."
 
 
-def _specification(analysis: Analysis) -> list[tuple[str, str]]:
+def _specification(analysis: MomentAnalysis) -> list[tuple[str, str]]:
     """Return each parameter and formula, by name, with all that the model says of it."""
     table = analysis.table
     rows = [
@@ -74,7 +74,7 @@ def _specification(analysis: Analysis) -> list[tuple[str, str]]:
     return rows + [(str(f), "") for f in (*table.formulas.definitions, *table.formulas.constraints)]
 
 
-def _chosen(test: str | None, analyses: Sequence[Analysis]) -> str:
+def _chosen(test: str | None, analyses: Sequence[MomentAnalysis]) -> str:
     is_plain = all(
         isinstance(a.solution.discrepancy, Normal) and not a.test.scaled and a.options.likelihood != "wishart"
         for a in analyses
@@ -93,6 +93,7 @@ class PooledFit:
 
     def __init__(self, fits: Sequence[Fit], test: str, df_complete: float) -> None:
         self.fits = tuple(fits)
+        self._first = converged_analyses(iter([("first", fits[0])]))["first"]
         self.test = test
         self._df_complete = df_complete
 
@@ -147,7 +148,7 @@ class PooledFit:
     @cached_property
     def _measures(self) -> dict[str, float]:
         each = pd.DataFrame([fit.fit_measures() for fit in self.fits])
-        first = self.fits[0]._analysis
+        first = self._first
         suffix = "_scaled" if first.test.scaled else ""
         stack = self._stack() if self.test == "D4" else None
 
@@ -178,7 +179,7 @@ class PooledFit:
         }
 
     def _stack(self) -> dict[str, float]:
-        first = self.fits[0]._analysis
+        first = self._first
         analysis = analyse(
             first.table, stacked([fit._analysis.sample for fit in self.fits]), first.options, []
         )
@@ -189,7 +190,7 @@ class PooledFit:
     def summary(self) -> Summary:
         """Problems, the pooled test and the estimates, as text to print; in a notebook, as HTML."""
         parts = self.problems, self.test, self._df_complete, self._measures, self.estimates()
-        return Summary.of(list(pooled_sections(self.fits[0]._analysis, *parts)))
+        return Summary.of(list(pooled_sections(self._first, *parts)))
 
     def __repr__(self) -> str:
         estimator = self.fits[0].options.estimator

@@ -7,16 +7,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
-from semkit import varying
 from semkit.algebra.dense import diagonal
 from semkit.data.categories import ordinal_columns
 from semkit.data.columns import Columns
-from semkit.data.definitions import sample_with_definitions
 from semkit.data.design import DESIGN_OPTIONS, read_design
 from semkit.data.files import read_data
 from semkit.data.frames import sample_from_rows
 from semkit.data.ordinal import ordinal_sample
-from semkit.data.rows import Wanted, read_rows
+from semkit.data.rows import Rows, Wanted, read_rows
 from semkit.data.sample import Sample
 from semkit.data.summaries import sample_from_summary, summary_groups
 from semkit.errors import DataError, ModelError, OptionError
@@ -33,6 +31,20 @@ from semkit.syntax.statements import Syntax
 DataLike: TypeAlias = pd.DataFrame | str | PathLike[str] | None
 
 
+class Job(NamedTuple):
+    """What the user asked for. Without a frame, `given` holds summary statistics."""
+
+    syntax: Syntax
+    frame: pd.DataFrame | None
+    options: Options
+    given: Mapping[str, Any]
+
+    def rows_for(self, what: str) -> pd.DataFrame:
+        if self.frame is None:
+            raise OptionError(f"{what} reads rows, but only sample_cov was given. Pass data.")
+        return self.frame
+
+
 class Prepared(NamedTuple):
     table: ParameterTable
     sample: Sample
@@ -40,34 +52,50 @@ class Prepared(NamedTuple):
     problems: list[Problem]
 
 
-class _Inputs(NamedTuple):
+class Inputs(NamedTuple):
     blocks: list[Block]
     sample: Sample
-    options: Options
+    options: Options  # Resolved
     columns: Columns
 
 
-def prepare(syntax: Syntax, data: DataLike, options: Options, given: Mapping[str, Any]) -> Prepared:
-    refuse_unsupported(syntax)
+class Reading(NamedTuple):
+    """The model's blocks and their rows, before a method is chosen."""
+
+    blocks: list[Block]
+    rows: Rows
+    facts: Facts
+    columns: Columns
+
+
+def job_of(syntax: Syntax, data: DataLike, options: Options, given: Mapping[str, Any]) -> Job:
     summaries = [name for name in SUMMARY_DATA if given.get(name) is not None]
     if data is not None and summaries:
         raise OptionError(f"Both data and {summaries[0]} were given. Pass either rows or summary statistics.")
     if data is None and "sample_cov" not in summaries:
         raise OptionError("There are no data. Pass a DataFrame or a path, or sample_cov and sample_nobs.")
-    inputs = (
-        _from_summary(syntax, options, given) if data is None else _from_rows(syntax, as_frame(data), options)
-    )
+    return Job(syntax, None if data is None else as_frame(data), options, given)
+
+
+def prepare(job: Job) -> Prepared:
+    """Prepare a moment structure."""
+    syntax, frame, options, given = job
+    refuse_unsupported(syntax)
+    inputs = _from_summary(syntax, options, given) if frame is None else _from_rows(syntax, frame, options)
+    return tabulate(syntax, inputs)
+
+
+def tabulate(syntax: Syntax, inputs: Inputs) -> Prepared:
+    """Build and check the parameter table of a model whose blocks are its groups."""
     blocks, sample, options, columns = inputs
     variances = [dict(zip(sample.variables, row, strict=True)) for row in diagonal(sample.cov).tolist()]
-    table = parameter_table(blocks, syntax.formulas, options, sample.groups, variances)
+    labels = {"group": sample.groups} if sample.groups else {}
+    table = parameter_table(blocks, syntax.formulas, options, labels, variances)
     checks.require_scales(table)
-    notes = []
-    if sample.varies:
-        table, notes = varying.at_column_means(table, sample), [varying.AT_THE_MEANS]
     problems = [*checks.model_problems(table, columns), *checks.labels_across_groups(syntax, len(blocks))]
     if options.group_equal:
         problems += idle_requests(table.rows, table.roles, options)
-    return Prepared(table, sample, options, problems + notes)
+    return Prepared(table, sample, options, problems)
 
 
 def as_frame(data: DataLike) -> pd.DataFrame:
@@ -77,26 +105,31 @@ def as_frame(data: DataLike) -> pd.DataFrame:
     return frame
 
 
-def _from_rows(syntax: Syntax, frame: pd.DataFrame, options: Options) -> _Inputs:
+def read(syntax: Syntax, frame: pd.DataFrame, options: Options) -> Reading:
     columns = Columns(frame.columns)
     checks.refuse_label_for_product(syntax, columns)
     design = read_design(frame, columns, options, block_labels(syntax))
     blocks = _blocks(syntax, design.labels, options)
     wanted = _wanted(blocks, options)
-    covariates = tuple(dict.fromkeys(name for block in blocks for name in block.roles.covariates))
+    covariates = covariates_in(blocks)
     explained = [name for name in wanted.places if name not in covariates and name not in options.aux]
     ordinal = ordinal_columns(frame, columns, options.ordered, explained)
     rows = read_rows(frame, columns, wanted._replace(ordinal=ordinal), design)
     rows = replace(rows, problems=(*rows.problems, *_ordinal_covariates(options, covariates, wanted.places)))
     facts = Facts(True, len(blocks), _states_means(syntax), True, rows.describe_gaps(), ordinal)
-    if uses := varying.uses_in(blocks):
-        options = varying.resolve_varying(options, facts, bool(covariates))
-        fixed = [block.roles.covariates if options.fixed_x else () for block in blocks]
-        sample = sample_with_definitions(frame, rows, uses, fixed, options.missing == "listwise")
-        return _Inputs(blocks, sample, options, columns)
+    return Reading(blocks, rows, facts, columns)
+
+
+def covariates_in(blocks: Sequence[Block]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for block in blocks for name in block.roles.covariates))
+
+
+def _from_rows(syntax: Syntax, frame: pd.DataFrame, options: Options) -> Inputs:
+    blocks, rows, facts, columns = read(syntax, frame, options)
+    ordinal, covariates = facts.ordinal, covariates_in(blocks)
     options = resolve(options, facts)
     if not ordinal:
-        return _Inputs(blocks, sample_from_rows(rows, options.missing), options, columns)
+        return Inputs(blocks, sample_from_rows(rows, options.missing), options, columns)
     if any(set(block.roles.covariates) != set(covariates) for block in blocks):
         raise ModelError(
             "With ordinal variables, every group: block needs the same covariates. Add 0*x paths."
@@ -107,7 +140,7 @@ def _from_rows(syntax: Syntax, frame: pd.DataFrame, options: Options) -> _Inputs
     )
     thresholds = {name: len(categories) - 1 for name, categories in sample.categories.items()}
     blocks = [block._replace(roles=replace(block.roles, thresholds=thresholds)) for block in blocks]
-    return _Inputs(blocks, sample, options, columns)
+    return Inputs(blocks, sample, options, columns)
 
 
 def _ordinal_covariates(
@@ -124,7 +157,7 @@ def _ordinal_covariates(
         )
 
 
-def _from_summary(syntax: Syntax, options: Options, given: Mapping[str, Any]) -> _Inputs:
+def _from_summary(syntax: Syntax, options: Options, given: Mapping[str, Any]) -> Inputs:
     for name in (*DESIGN_OPTIONS, "missing", "aux", "ordered"):
         if getattr(options, name):
             raise OptionError(
@@ -135,13 +168,9 @@ def _from_summary(syntax: Syntax, options: Options, given: Mapping[str, Any]) ->
     columns = Columns(cov.columns if isinstance(cov, pd.DataFrame) else ())
     checks.refuse_label_for_product(syntax, columns)
     blocks = _blocks(syntax, groups, options)
-    for use in varying.uses_in(blocks):
-        raise OptionError(
-            f"Model line {use.line}: data() reads rows, but only sample_cov was given. Pass data."
-        )
     reason = _states_means(syntax) or ("" if mean is None else "sample_mean was given")
     options = resolve(options, Facts(False, len(blocks), reason, mean is not None))
-    return _Inputs(
+    return Inputs(
         blocks, sample_from_summary(cov, mean, nobs, _wanted(blocks, options), groups), options, columns
     )
 

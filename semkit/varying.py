@@ -1,19 +1,29 @@
-"""What data() changes in preparing a fit: the methods on offer, the sample, and the table's values."""
+"""The family of models in which data() gives each row its own parameters."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import networkx as nx
+import numpy as np
 
-from semkit.data.definitions import Use, column_mean
+from semkit.data.definitions import Use, column_mean, sample_with_definitions
 from semkit.data.sample import Sample
 from semkit.errors import ModelError, OptionError
+from semkit.estimation.setting import Setting as SampleSetting
+from semkit.estimation.solution import MomentSolution
+from semkit.estimation.solve import solve
+from semkit.estimation.varying import Varying, VaryingObjective
 from semkit.estimators import Facts, resolve
 from semkit.graph.blocks import Block
+from semkit.graph.build import refuse_unsupported
 from semkit.graph.paths import arrow
 from semkit.graph.table import ParameterTable
-from semkit.messages import Problem
+from semkit.inference.analysis import Analysis
+from semkit.inference.measures import likelihood_measures
+from semkit.lisrel.structure import compile_model
+from semkit.messages import Problem, Section
 from semkit.options import Options
+from semkit.preparation import Inputs, Job, covariates_in, read, tabulate
 from semkit.syntax.statements import Setting, spelled
 
 AT_THE_MEANS = Problem(
@@ -21,6 +31,50 @@ AT_THE_MEANS = Problem(
     "implied moments are shown at the means of those columns.",
     serious=False,
 )
+
+
+@dataclass(frozen=True, eq=False)
+class VaryingAnalysis(Analysis):
+    solution: MomentSolution
+
+    why_no_moments = "data() gives each row its own"
+    moments_note = "at the means of the data() columns"
+
+    def fit_measures(self) -> dict[str, float]:
+        likelihood = self.solution.discrepancy.likelihood
+        assert likelihood is not None
+        loglik = likelihood.saturated_loglik() - float(self.sample.nobs @ self.solution.point.misfit.value)
+        return likelihood_measures(loglik, self.sandwich, self.sample.total)
+
+    def sections(self) -> Iterator[Section]:
+        remark = (
+            "With data() there is no saturated model, so no chi-square test and no fit indices. "
+            "Compare models by their log-likelihoods or information criteria."
+        )
+        yield Section("Model test", paragraphs=[remark])
+
+
+def applies(job: Job) -> bool:
+    return any(setting.data for statement in job.syntax.statements for setting in statement.settings)
+
+
+def analyse(job: Job) -> VaryingAnalysis:
+    refuse_unsupported(job.syntax)
+    line = next(s.line for s in job.syntax.statements if any(setting.data for setting in s.settings))
+    frame = job.rows_for(f"Model line {line}: data()")
+    blocks, rows, facts, columns = read(job.syntax, frame, job.options)
+    uses = uses_in(blocks)
+    options = resolve_varying(job.options, facts, bool(covariates_in(blocks)))
+    fixed = [block.roles.covariates if options.fixed_x else () for block in blocks]
+    sample = sample_with_definitions(frame, rows, uses, fixed, options.missing == "listwise")
+    table, _, _, problems = tabulate(job.syntax, Inputs(blocks, sample, options, columns))
+    table = at_column_means(table, sample)
+    setting = SampleSetting.of(table, sample, options)
+    varying = Varying(setting)
+    objective = VaryingObjective(compile_model(table, sample.variables, varying.joint), varying)
+    values = sum(int((~np.isnan(cases.values)).sum()) for cases in sample.cases)  # No summary suffices.
+    solution = solve(objective, values, options.max_iter)
+    return VaryingAnalysis(setting, solution, (*sample.problems, *problems, AT_THE_MEANS))
 
 
 def uses_in(blocks: Sequence[Block]) -> list[Use]:

@@ -10,7 +10,6 @@ from reference_cases import CASES, HERE, load
 
 import semkit
 from semkit.estimation import varying
-from semkit.estimation.catalogue import objective_of
 
 MIXED = json.loads((HERE / "reference" / "curves" / "mixed.json").read_text())
 SHAPES = {
@@ -137,7 +136,7 @@ def test_frequencies_count_as_copies_however_rows_are_chunked(monkeypatch):
 def test_derivatives_match_differences_on_a_batch_axis():
     text = text_of(covariates=["treated"]) + "score_2 ~ data(age_1)*treated + score_1"
     solution = semkit.growth(text, WAVES.data.dropna(), sampling_weights="weight")._analysis.solution
-    objective, theta = objective_of(solution.structure, solution.discrepancy), solution.point.theta * 1.1
+    objective, theta = solution.objective, solution.point.theta * 1.1
     steps = 1e-5 * np.eye(len(theta))
 
     point, above, below = objective(theta), objective(theta + steps), objective(theta - steps)

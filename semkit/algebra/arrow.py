@@ -5,6 +5,7 @@ sees w = s + l of them, its local coordinates. Everything here costs time linear
 """
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -35,6 +36,25 @@ def from_local(rows: Array, shared: int) -> Array:
     return np.concatenate([rows[..., :shared, :].sum(-3), own], axis=-2) if shared else own
 
 
+class Curvature(Protocol):
+    """A symmetric (..., q, q) matrix in θ, such as an information or a Hessian."""
+
+    def diagonal(self) -> Array: ...
+
+    def __matmul__(self, rows: Array) -> Array: ...
+
+    def dense(self) -> Array: ...
+
+    def solve(self, vector: Array, damping: Array) -> Array:
+        """Return (A + damping·diag A)⁻¹ v, NaN where that matrix is not positive definite."""
+
+    def inverse(self, within: Array | None = None) -> "Covariance":
+        """Return A⁻¹ of a single matrix, or Z(Z'AZ)⁻¹Z' within a subspace Z; NaN if not positive definite."""
+
+    def among(self, kept: Array) -> "Curvature":
+        """Return the matrix with zeros in the rows and columns where `kept` (q,) is 0."""
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Arrow:
     """A symmetric (q, q) matrix, kept as the sum of one term (..., G, w, w) per block."""
@@ -54,8 +74,10 @@ class Arrow:
     def dense(self) -> Array:
         return self @ np.eye(self.diagonal().shape[-1])
 
+    def among(self, kept: Array) -> "Arrow":
+        return Arrow(self.terms * outer(self.local(kept[:, None])[..., 0]), self.shared)
+
     def solve(self, vector: Array, damping: Array) -> Array:
-        """Return (A + damping·diag A)⁻¹ v, NaN where that matrix is not positive definite."""
         scale = unit_scale(self.diagonal())
         s = self.shared
         terms = self.terms * outer(self.local(scale[..., None])[..., 0])
@@ -75,7 +97,6 @@ class Arrow:
         return np.concatenate([common[..., 0], rest.reshape(*vector.shape[:-1], -1)], axis=-1) * scale
 
     def inverse(self, within: Array | None = None) -> "Covariance":
-        """Return A⁻¹ of a single matrix, or Z(Z'AZ)⁻¹Z' within a subspace Z; NaN if not positive definite."""
         s = self.shared
         if within is not None:
             return Covariance(
@@ -93,6 +114,36 @@ class Arrow:
         schur = (self.terms[:, :s, :s] - self.terms[:, :s, s:] @ coupling).sum(0)
         factors = np.concatenate([np.eye(s), -coupling.reshape(own.shape[0] * own.shape[1], s)])
         return Covariance(own, factors, _definite_inverse(schur), s)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Dense:
+    """A symmetric (..., q, q) matrix without that shape: a row of data informs all levels, or all classes."""
+
+    matrix: Array
+    shared: int
+    blocks: int
+
+    def diagonal(self) -> Array:
+        return diagonal(self.matrix)
+
+    def __matmul__(self, rows: Array) -> Array:
+        return self.matrix @ rows
+
+    def dense(self) -> Array:
+        return self.matrix
+
+    def among(self, kept: Array) -> "Dense":
+        return Dense(self.matrix * outer(kept), self.shared, self.blocks)
+
+    def solve(self, vector: Array, damping: Array) -> Array:
+        return Arrow(self.matrix[..., None, :, :], 0).solve(vector, damping)
+
+    def inverse(self, within: Array | None = None) -> "Covariance":
+        size = (len(self.matrix) - self.shared) // self.blocks
+        basis = np.eye(len(self.matrix)) if within is None else within
+        inverse = _definite_inverse(self.matrix if within is None else within.T @ self.matrix @ within)
+        return Covariance(np.zeros((self.blocks, size, size)), basis, inverse, self.shared)
 
 
 def _scaled_solve(matrix: Array, right: Array) -> Array:
@@ -125,18 +176,23 @@ class Covariance:
         own = self._own_times(rows)
         return own + self.factors @ (self.core @ (self.factors.T @ rows)) if self.core.size else own
 
-    def sandwich(self, meat: Arrow) -> "Covariance":
+    def sandwich(self, meat: Curvature) -> "Covariance":
         """Return VMV."""
         s = self.shared
         across = meat @ self.factors
         inner = self.core @ (self.factors.T @ across) @ self.core
+        if not self.own.any():
+            return Covariance(self.own, self.factors, inner, s)
+        assert isinstance(meat, Arrow)  # Only an arrow's inverse has blocks of its own.
         core = np.block([[np.zeros_like(inner), self.core], [self.core, inner]])
         factors = np.concatenate([self._own_times(across), self.factors], axis=1)
         return Covariance(self.own @ meat.terms[:, s:, s:] @ self.own, factors, core, s)
 
-    def trace_with(self, other: Arrow) -> float:
+    def trace_with(self, other: Curvature) -> float:
         """Return tr(VA)."""
-        return float((self.local() * other.terms).sum())
+        if isinstance(other, Arrow):
+            return float((self.local() * other.terms).sum())
+        return float(np.trace(self @ other.dense()))
 
     def _own_times(self, rows: Array) -> Array:
         s = self.shared

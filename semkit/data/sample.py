@@ -85,11 +85,6 @@ class Sample:
         return float(self.nobs.sum())
 
     @property
-    def varies(self) -> bool:
-        """Whether data() gives each row its own moments. `mean` and `cov` then serve only to start from."""
-        return any(cases.definitions for cases in self.cases)
-
-    @property
     def covered(self) -> Mask:
         return self.coverage > 0
 

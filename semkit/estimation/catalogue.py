@@ -6,15 +6,11 @@ from semkit.estimation import ordinal, weights
 from semkit.estimation.discrepancy import Discrepancy
 from semkit.estimation.incomplete import Incomplete
 from semkit.estimation.normal import Normal
-from semkit.estimation.objective import MomentObjective
 from semkit.estimation.setting import Setting
-from semkit.estimation.varying import Varying, VaryingObjective
-from semkit.lisrel.structure import Structure
 
 DISCREPANCIES: dict[str, Callable[[Setting], Discrepancy]] = {
     "normal": Normal.of,
     "incomplete": Incomplete,
-    "varying": Varying,
     "generalized": weights.generalized,
     "unweighted": weights.unweighted,
     "diagonal": lambda setting: weights.diagonally_weighted(weights.unweighted(setting)),
@@ -24,9 +20,3 @@ DISCREPANCIES: dict[str, Callable[[Setting], Discrepancy]] = {
     "ordinal.diagonal": lambda setting: weights.diagonally_weighted(ordinal.unweighted(setting)),
     "ordinal.full": lambda setting: weights.fully_weighted(ordinal.unweighted(setting)),
 }
-
-
-def objective_of(structure: Structure, discrepancy: Discrepancy) -> MomentObjective:
-    if isinstance(discrepancy, Varying):
-        return VaryingObjective(structure, discrepancy)
-    return MomentObjective(structure, discrepancy)

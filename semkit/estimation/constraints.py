@@ -7,13 +7,13 @@ the parameters, and makes the solver's first guess at the Hessian a good one.
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 
 from semkit.algebra.dense import Array, Mask, correlation, diagonal, unit_scale, where_true
 from semkit.errors import ModelError
-from semkit.estimation.objective import MomentObjective, MomentPoint
+from semkit.estimation.objective import ModelPoint, Objective, P
 from semkit.graph.formulas import slack
 from semkit.lisrel.structure import State, Structure
 
@@ -57,18 +57,18 @@ class Constraints:
         ]
         return np.concatenate([values, signs * (rows[limited] - bounds)]), np.concatenate(gradients)
 
-    def _shortfalls(self, point: MomentPoint) -> Array:
+    def _shortfalls(self, point: ModelPoint) -> Array:
         values = self.at(point.state)[0]
         return np.nan_to_num(np.where(self.is_equality, np.abs(values), np.maximum(-values, 0)), nan=1e100)
 
-    def violation(self, point: MomentPoint) -> float:
+    def violation(self, point: ModelPoint) -> float:
         return float(self._shortfalls(point).sum())
 
-    def prefers(self, point: MomentPoint, other: MomentPoint) -> bool:
+    def prefers(self, point: ModelPoint, other: ModelPoint) -> bool:
         """Whether the point comes closer than the other to meeting some constraint."""
         return bool((self._shortfalls(point) < 0.99 * self._shortfalls(other)).any())
 
-    def unmet(self, point: MomentPoint) -> list[str]:
+    def unmet(self, point: ModelPoint) -> list[str]:
         """Name the constraints that are missed by more than a tiny relative change of θ could mend."""
         reach = np.nan_to_num(np.abs(self.at(point.state)[1])) @ np.abs(point.theta)
         return [self.names[i] for i in where_true(self._shortfalls(point) > 1e-6 * (reach + 1e-2))]
@@ -105,8 +105,8 @@ def _limits(structure: Structure) -> list[Limit]:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class ConstrainedMinimum:
-    point: MomentPoint
+class ConstrainedMinimum(Generic[P]):
+    point: P
     iterations: int
     converged: bool
     active: list[str]  # The inequalities that hold as equalities
@@ -115,8 +115,8 @@ class ConstrainedMinimum:
 
 
 def minimize_within(
-    objective: MomentObjective, constraints: Constraints, point: MomentPoint, max_iter: int
-) -> ConstrainedMinimum:
+    objective: Objective[P], constraints: Constraints, point: P, max_iter: int
+) -> ConstrainedMinimum[P]:
     iterations = 0
     for _ in range(_ROUNDS):
         point, taken = _search(objective, constraints, point, max_iter - iterations)
@@ -127,7 +127,7 @@ def minimize_within(
     return found
 
 
-def _coordinates(point: MomentPoint, unit: float) -> Array:
+def _coordinates(point: ModelPoint, unit: float) -> Array:
     """Return X (q, q) with X'AX = I for the information A, except in the directions where A vanishes."""
     information = point.steering.dense() / unit
     eigenvalues, vectors = np.linalg.eigh(correlation(information))
@@ -135,17 +135,15 @@ def _coordinates(point: MomentPoint, unit: float) -> Array:
     return np.asarray(unit_scale(diagonal(information))[:, None] * vectors / np.sqrt(floor))
 
 
-def _search(
-    objective: MomentObjective, constraints: Constraints, origin: MomentPoint, max_iter: int
-) -> tuple[MomentPoint, int]:
+def _search(objective: Objective[P], constraints: Constraints, origin: P, max_iter: int) -> tuple[P, int]:
     from scipy.optimize import minimize  # Slow to import, and rarely needed
 
-    unit = objective.discrepancy.unit
+    unit = objective.unit
     basis = _coordinates(origin, unit)
     scale = unit_scale((np.nan_to_num(constraints.at(origin.state)[1] @ basis) ** 2).sum(axis=1))
 
     @lru_cache(maxsize=2)
-    def visit(position: bytes) -> tuple[MomentPoint, Array, Array]:
+    def visit(position: bytes) -> tuple[P, Array, Array]:
         point = objective(origin.theta + basis @ np.frombuffer(position))
         values, gradients = constraints.at(point.state)
         return (
@@ -179,10 +177,10 @@ def _search(
 
 
 def _examined(
-    objective: MomentObjective, constraints: Constraints, point: MomentPoint, iterations: int
-) -> ConstrainedMinimum:
+    objective: Objective[P], constraints: Constraints, point: P, iterations: int
+) -> ConstrainedMinimum[P]:
     """Test the Karush-Kuhn-Tucker conditions, rather than trusting the solver's word."""
-    unit, is_equality = objective.discrepancy.unit, constraints.is_equality
+    unit, is_equality = objective.unit, constraints.is_equality
     basis = _coordinates(point, unit)
     values, gradients = constraints.at(point.state)
     normals = np.nan_to_num(gradients @ basis)

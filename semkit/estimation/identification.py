@@ -4,11 +4,11 @@ from typing import NoReturn
 
 import numpy as np
 
-from semkit.algebra.arrow import Arrow, Covariance
-from semkit.algebra.dense import Array, null_directions, outer
+from semkit.algebra.arrow import Covariance, Curvature
+from semkit.algebra.dense import Array, null_directions
 from semkit.errors import IdentificationError
 from semkit.estimation.means import centring_advice
-from semkit.estimation.objective import MomentObjective, MomentPoint
+from semkit.estimation.objective import ModelPoint, Objective
 from semkit.graph.table import Status
 from semkit.lisrel.layout import natural_units
 from semkit.lisrel.structure import Structure
@@ -19,7 +19,7 @@ from semkit.messages import counted, listing
 MOST_INFLATION = 1e11
 
 
-def _information(point: MomentPoint) -> Arrow:
+def _information(point: ModelPoint) -> Curvature:
     """Derived cells can cancel a parameter's whole effect. What rounding leaves of it is set to zero."""
     information, state = point.steering, point.state
     mapping = state.structure.map
@@ -28,18 +28,15 @@ def _information(point: MomentPoint) -> Arrow:
     units = natural_units(state.structure.layout, state.joint.implied.variances()).ravel()
     standardized = information.diagonal() * units[mapping.cells[mapping.owners]] ** 2
     matters = (standardized > 1e-14 * min(float(standardized.max(initial=0)), 1.0)) | (mapping.owners < 0)
-    return Arrow(
-        information.terms * outer(information.local(matters.astype(float)[:, None])[..., 0]),
-        information.shared,
-    )
+    return information.among(matters.astype(float))
 
 
-def inverse_at(point: MomentPoint, within: Array | None = None) -> Covariance | None:
+def inverse_at(point: ModelPoint, within: Array | None = None) -> Covariance | None:
     """Return the inverse of the steering matrix, or None if the model is not identified at this point."""
     return regular_inverse(_information(point), within)
 
 
-def regular_inverse(information: Arrow, within: Array | None = None) -> Covariance | None:
+def regular_inverse(information: Curvature, within: Array | None = None) -> Covariance | None:
     """Return the inverse, or None if the matrix is singular to working precision."""
     with np.errstate(all="ignore"):
         inverse = information.inverse(within)
@@ -47,7 +44,7 @@ def regular_inverse(information: Arrow, within: Array | None = None) -> Covarian
     return inverse if ((inflation >= 0) & (inflation < MOST_INFLATION)).all() else None
 
 
-def require_identified(objective: MomentObjective, start: MomentPoint, moments: int) -> None:
+def require_identified(objective: Objective[ModelPoint], start: ModelPoint, moments: int) -> None:
     """Raise IdentificationError if the information is singular even at an arbitrary point.
 
     Local identification is generic: the rank is the same almost everywhere.
@@ -71,7 +68,7 @@ def require_identified(objective: MomentObjective, start: MomentPoint, moments: 
     )
 
 
-def refuse_singular(objective: MomentObjective, point: MomentPoint) -> NoReturn:
+def refuse_singular(objective: Objective[ModelPoint], point: ModelPoint) -> NoReturn:
     names = _undetermined(objective.structure, point)
     usual = (
         "That happens when a loading, path or covariance that the others rest on is near zero, or when an "
@@ -84,7 +81,7 @@ def refuse_singular(objective: MomentObjective, point: MomentPoint) -> NoReturn:
     )
 
 
-def _arbitrary_point(objective: MomentObjective, start: MomentPoint) -> MomentPoint:
+def _arbitrary_point(objective: Objective[ModelPoint], start: ModelPoint) -> ModelPoint:
     """Move off the start, whose zeros can make the information singular by accident."""
     structure = objective.structure
     layout, state = structure.layout, start.state
@@ -97,7 +94,7 @@ def _arbitrary_point(objective: MomentObjective, start: MomentPoint) -> MomentPo
     return start
 
 
-def _undetermined(structure: Structure, point: MomentPoint) -> tuple[str, ...]:
+def _undetermined(structure: Structure, point: ModelPoint) -> tuple[str, ...]:
     directions = null_directions(_information(point).dense(), 100 / MOST_INFLATION)
     weights: Array = np.linalg.norm(directions, axis=1)
     owners = structure.map.owners[weights > 1e-3 * weights.max()]

@@ -9,7 +9,7 @@ import numpy as np
 from semkit.algebra.arrow import Arrow
 from semkit.algebra.dense import Array, diagonal, outer, where_true
 from semkit.estimation.newton import ROUNDING
-from semkit.estimation.objective import MomentObjective, MomentPoint
+from semkit.estimation.objective import ModelPoint, MomentObjective, MomentPoint, Objective
 from semkit.messages import listing
 
 FAR = 30  # Standard deviations from zero, beyond which the valley slows the search
@@ -34,8 +34,8 @@ def with_fitted_means(objective: MomentObjective, point: MomentPoint, exactly: b
     return moved if moved.value <= point.value + ROUNDING * objective.discrepancy.unit else point
 
 
-def _distances(objective: MomentObjective) -> Array:
-    joint = objective.discrepancy.joint
+def _distances(objective: Objective[ModelPoint]) -> Array:
+    joint = objective.joint
     return np.asarray((np.abs(joint.mean) / np.sqrt(diagonal(joint.cov))).max(0))
 
 
@@ -43,7 +43,7 @@ def has_distant_means(objective: MomentObjective) -> bool:
     return bool((_distances(objective) > FAR).any())
 
 
-def centring_advice(objective: MomentObjective) -> str:
+def centring_advice(objective: Objective[ModelPoint]) -> str:
     """Return the remedy for a failure that a huge mean may have caused, or ''."""
     names = [objective.structure.layout.observed[i] for i in where_true(_distances(objective) > TOO_FAR)]
     if not names:

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from semkit.algebra.arrow import Arrow
+from semkit.algebra.arrow import Curvature
 from semkit.algebra.dense import Array, Mask
 from semkit.estimation.objective import Point
 
@@ -42,7 +42,7 @@ def minimize(objective: Callable[[Array], P], point: P, max_iter: int, unit: flo
     near, converged, definite = (np.zeros(batch, dtype=bool) for _ in range(3))
     active = np.isfinite(point.value)
     iterations, exact = 0, near
-    hessian: Arrow | None = None
+    hessian: Curvature | None = None
     while iterations < max_iter and active.any():
         iterations += 1
         step = _last_step(point, hessian, active, damping, unit) if hessian else None
@@ -68,7 +68,7 @@ def minimize(objective: Callable[[Array], P], point: P, max_iter: int, unit: flo
     return Minimum(point, iterations, converged, definite)
 
 
-def _last_step(point: Point, hessian: Arrow, active: Mask, damping: Array, unit: float) -> Array | None:
+def _last_step(point: Point, hessian: Curvature, active: Mask, damping: Array, unit: float) -> Array | None:
     """Return the steps on the previous point's Hessian if they finish the search, which saves a new one."""
     with np.errstate(all="ignore"):
         step = np.where(active[..., None], hessian.solve(-point.gradient, damping), 0.0)

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
-from semkit.algebra.arrow import Arrow
+from semkit.algebra.arrow import Arrow, Curvature
 from semkit.algebra.dense import Array
-from semkit.estimation.discrepancy import Discrepancy, Likelihood, Misfit
+from semkit.estimation.discrepancy import Discrepancy, Misfit
+from semkit.estimation.gamma import gram
+from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import State, Structure
 
 
@@ -27,11 +29,51 @@ class Point(Protocol):
     def gradient(self) -> Array: ...
 
     @property
-    def steering(self) -> Arrow:
+    def steering(self) -> Curvature:
         """A curvature that is never indefinite: the expected information, or a cheap stand-in for it."""
 
     @property
-    def hessian(self) -> Arrow: ...
+    def hessian(self) -> Curvature: ...
+
+
+class ModelPoint(Point, Protocol):
+    """What inference asks of a point besides. Curvatures are per observation."""
+
+    @property
+    def state(self) -> State: ...
+
+    @property
+    def information(self) -> Curvature:
+        """The expected information."""
+
+    @property
+    def score_products(self) -> Curvature:
+        """The covariance of the independent units' scores, for a likelihood."""
+
+
+P = TypeVar("P", bound=ModelPoint)
+P_co = TypeVar("P_co", bound=ModelPoint, covariant=True)
+
+
+class Objective(Protocol[P_co]):
+    """The seam for every family of models: a function of θ for one compiled model and one sample."""
+
+    @property
+    def structure(self) -> Structure: ...
+
+    @property
+    def size(self) -> float:
+        """What the value and the curvatures are per: N, or N - G."""
+
+    @property
+    def unit(self) -> float:
+        """The size of a gross misfit: 1, unless the value depends on the variables' units."""
+
+    @property
+    def joint(self) -> Moments:
+        """The sample's moments, from which to start and to give advice."""
+
+    def __call__(self, theta: Array) -> P_co: ...
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -41,21 +83,34 @@ class MomentObjective:
     structure: Structure
     discrepancy: Discrepancy
 
+    @property
+    def size(self) -> float:
+        return float(self.discrepancy.sizes.sum())
+
+    @property
+    def unit(self) -> float:
+        return self.discrepancy.unit
+
+    @property
+    def joint(self) -> Moments:
+        return self.discrepancy.joint
+
     def __call__(self, theta: Array) -> "MomentPoint":
         # Trial steps overflow and leave the parameter space; that shows as NaN in the value.
         with np.errstate(all="ignore"):
             state = self.structure.at(theta)
-            sizes = self.discrepancy.sizes
-            return MomentPoint(state, self.discrepancy.at(state.moments), sizes / sizes.sum())
+            return MomentPoint(state, self.discrepancy, self.discrepancy.at(state.moments))
 
 
 class MomentPoint:
-    def __init__(self, state: State, misfit: Misfit, shares: Array) -> None:
+    def __init__(self, state: State, discrepancy: Discrepancy, misfit: Misfit) -> None:
+        shares = discrepancy.sizes / discrepancy.sizes.sum()
+        self._discrepancy = discrepancy
         self.state = state
         self.misfit = misfit
         self.theta = state.theta
         self.value: Array = misfit.value @ shares
-        self.shares = shares[:, None, None]
+        self.shares: Array = shares[:, None, None]
 
     @cached_property
     def _gram(self) -> Array:
@@ -83,6 +138,13 @@ class MomentPoint:
         curvature = self.misfit.curvature(self.state.tangent) + self.state.bend(self._gram)
         return self.state.pull_square(self.shares * curvature, gradient=self._by_cell)
 
-    def scores(self, likelihood: Likelihood, block: int) -> Iterator[Array]:
+    @cached_property
+    def score_products(self) -> Arrow:
+        by_block = np.array([gram(self.scores(block)) for block in range(len(self.state.cells))])
+        return self.state.pull_square(self.shares * by_block)
+
+    def scores(self, block: int) -> Iterator[Array]:
         """Yield a block's casewise scores by the cells, in chunks (k, units)."""
+        likelihood = self._discrepancy.likelihood
+        assert likelihood is not None
         return likelihood.scores(self.state.moments, self.state.tangent, block)

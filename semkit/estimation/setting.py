@@ -1,11 +1,12 @@
 """What every discrepancy is built from: the sample, and what the model takes from it."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from semkit.algebra.dense import Array, Mask, outer, symmetric_inverse
-from semkit.data.sample import Sample, in_group
+from semkit.data.sample import Sample
 from semkit.errors import DataError
 from semkit.graph.table import ParameterTable, Status
 from semkit.lisrel.moments import Moments
@@ -17,6 +18,11 @@ class Setting:
     sample: Sample
     options: Options
     fixed: Mask  # (G, p), the fixed covariates
+
+    @classmethod
+    def of(cls, table: ParameterTable, sample: Sample, options: Options) -> Self:
+        fixed = [[name in roles.covariates for name in sample.variables] for roles in table.roles]
+        return cls(sample, options, np.array(fixed) & bool(options.fixed_x))
 
     @property
     def has_means(self) -> bool:
@@ -41,8 +47,6 @@ class Setting:
 
     def count(self, table: ParameterTable) -> int:
         """Return the number of sample statistics that are not simply copied into the model."""
-        if self.sample.varies:  # No summary suffices, so every value is one.
-            return sum(int((~np.isnan(cases.values)).sum()) for cases in self.sample.cases)
         covered, index = self.sample.covered, {name: i for i, name in enumerate(self.sample.variables)}
         # An ordinal variable has thresholds in place of its mean and variance.
         total = self.elements + sum(count - 2 for roles in table.roles for count in roles.thresholds.values())
@@ -50,7 +54,7 @@ class Setting:
         for row in copied:
             if row.rhs and not covered[row.block, index[row.lhs], index[row.rhs]]:
                 raise DataError(
-                    f"{row.lhs} and {row.rhs} are never observed together{in_group(table.groups, row.block)}"
+                    f"{row.lhs} and {row.rhs} are never observed together{table.where(row.block)}"
                     ", but the model takes their covariance from the sample. Remove one of them."
                 )
         return total - len(copied)

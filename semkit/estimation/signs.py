@@ -3,14 +3,14 @@
 import numpy as np
 
 from semkit.algebra.dense import Array
-from semkit.estimation.objective import MomentObjective, MomentPoint
+from semkit.estimation.objective import Objective, P
 from semkit.estimation.start import free_parameters
 from semkit.lisrel.structure import Structure
 
 _Factor = tuple[int, int]  # A block and a node
 
 
-def oriented(objective: MomentObjective, point: MomentPoint) -> MomentPoint:
+def oriented(objective: Objective[P], point: P) -> P:
     structure = objective.structure
     values = point.state.values
     # Turning a factor round also turns its loading on a higher-order factor, hence the repeats.

@@ -1,66 +1,27 @@
 """From a compiled model to its solution: start, minimise, and start elsewhere if that fails."""
 
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
-from semkit.algebra.arrow import Arrow, Covariance
 from semkit.algebra.dense import Array
 from semkit.errors import ModelError
-from semkit.estimation.catalogue import objective_of
 from semkit.estimation.constraints import Constraints, minimize_within
-from semkit.estimation.discrepancy import Discrepancy
 from semkit.estimation.identification import inverse_at, refuse_singular, require_identified
 from semkit.estimation.means import has_distant_means, with_fitted_means
 from semkit.estimation.newton import ROUNDING, minimize
 from semkit.estimation.objective import MomentObjective, MomentPoint
 from semkit.estimation.restarts import cluster_points, first_point, mirrored_points, rescue_points
 from semkit.estimation.signs import oriented
+from semkit.estimation.solution import MomentSolution
 from semkit.estimation.start import Start
-from semkit.lisrel.structure import Structure
 from semkit.messages import listing
 
 SHORT_RUN = 50  # With a lower max_iter the user wants a few steps, not a search.
 POOR_RMSEA = 0.05
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
-    structure: Structure
-    discrepancy: Discrepancy
-    point: MomentPoint
-    iterations: int
-    inverse_steering: Covariance | None  # None if the optimiser did not converge
-    stationary: bool = False  # It stopped at a point that is no isolated minimum.
-    equalities: int = 0  # Nonlinear ones; the parameter map has absorbed the rest.
-    active: tuple[str, ...] = ()  # The inequalities that hold as equalities
-    directions: Array | None = None  # (q, r), the moves that active constraints leave open
-
-    @property
-    def parameters(self) -> int:
-        return self.structure.map.size - self.equalities
-
-    @cached_property
-    def inverse_information(self) -> Covariance | None:
-        if self.inverse_steering is None or self.point.steering is self.point.information:
-            return self.inverse_steering
-        return self.invert(self.point.information)
-
-    def invert(self, curvature: Arrow) -> Covariance:
-        return curvature.inverse(self.directions)
-
-    @property
-    def converged(self) -> bool:
-        return self.inverse_steering is not None
-
-    @property
-    def size(self) -> float:
-        """What the information per observation is multiplied by: N, or N - G."""
-        return float(self.discrepancy.sizes.sum())
-
-
-def solve(structure: Structure, discrepancy: Discrepancy, moments: int, max_iter: int) -> Solution:
+def solve(objective: MomentObjective, moments: int, max_iter: int) -> MomentSolution:
     """Return the solution, or the best iterate if there is none. `moments` is what the data offer."""
-    objective = objective_of(structure, discrepancy)
+    structure, discrepancy = objective.structure, objective.discrepancy
     start = Start(structure, discrepancy.joint)
     first = first_point(objective, start.values)
     if constraints := Constraints(structure):
@@ -87,7 +48,7 @@ def solve(structure: Structure, discrepancy: Discrepancy, moments: int, max_iter
 
 def _solve_within(
     objective: MomentObjective, constraints: Constraints, first: MomentPoint, moments: int, max_iter: int
-) -> Solution:
+) -> MomentSolution:
     free = _descend(objective, first, max_iter)
     nearest = free.point if free.converged else first
     mirrors = [point for point in mirrored_points(objective, nearest) if constraints.prefers(point, nearest)]
@@ -116,22 +77,22 @@ def _solve_within(
 
 def _descend_within(
     objective: MomentObjective, constraints: Constraints, start: MomentPoint, max_iter: int
-) -> Solution:
+) -> MomentSolution:
     found = minimize_within(objective, constraints, start, max_iter)
     inverse = inverse_at(found.point, found.directions) if found.converged else None
     outcome = found.point, found.iterations, inverse, found.converged and inverse is None
     restrictions = found.equalities, tuple(found.active), found.directions
-    return Solution(objective.structure, objective.discrepancy, *outcome, *restrictions)
+    return MomentSolution(objective, *outcome, *restrictions)
 
 
-def _descend(objective: MomentObjective, start: MomentPoint, max_iter: int) -> Solution:
+def _descend(objective: MomentObjective, start: MomentPoint, max_iter: int) -> MomentSolution:
     def profiled(theta: Array) -> MomentPoint:
         return with_fitted_means(objective, objective(theta), exactly=True)
 
     if has_distant_means(objective):
-        found = minimize(profiled, profiled(start.theta), max_iter, objective.discrepancy.unit)
+        found = minimize(profiled, profiled(start.theta), max_iter, objective.unit)
     else:
-        found = minimize(objective, start, max_iter, objective.discrepancy.unit)
+        found = minimize(objective, start, max_iter, objective.unit)
     point, inverse = found.point, None
     if found.converged and found.definite:
         point = oriented(objective, point)
@@ -139,12 +100,12 @@ def _descend(objective: MomentObjective, start: MomentPoint, max_iter: int) -> S
     stationary = bool(found.converged) and inverse is None
     # A second opinion on convergence, in case rounding has spoilt the Hessian.
     gradient = point.gradient[:, None]
-    if inverse and (gradient.T @ (inverse @ gradient)).item() > ROUNDING * objective.discrepancy.unit:
+    if inverse and (gradient.T @ (inverse @ gradient)).item() > ROUNDING * objective.unit:
         inverse = None
-    return Solution(objective.structure, objective.discrepancy, point, found.iterations, inverse, stationary)
+    return MomentSolution(objective, point, found.iterations, inverse, stationary)
 
 
-def _better(first: Solution, second: Solution) -> Solution:
+def _better(first: MomentSolution, second: MomentSolution) -> MomentSolution:
     if first.converged != second.converged:
         return first if first.converged else second
     return second if second.point.value < first.point.value - 1e-9 * first.discrepancy.unit else first

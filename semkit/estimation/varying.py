@@ -15,7 +15,6 @@ from semkit.algebra.arrow import Arrow
 from semkit.algebra.dense import Array, Index, Mask, diagonal, log_determinant, outer, symmetric_inverse
 from semkit.data.sample import Cases
 from semkit.errors import ModelError
-from semkit.estimation.discrepancy import Likelihood
 from semkit.estimation.incomplete import covariate_loglik
 from semkit.estimation.normal import LOG_2PI, NormalMisfit
 from semkit.estimation.objective import MomentObjective, MomentPoint
@@ -200,9 +199,8 @@ class VaryingPoint(MomentPoint):
         layout = state.structure.layout
         self._height = max(layout.moving, len(layout.observed) + 2 * len(layout.structural)) ** 2
         totals = self._mean(Chunk.value_and_gradient)
-        shares = varying.sizes / varying.sizes.sum()
-        super().__init__(state, BlockMisfit(totals[..., 0] - varying.floor), shares)
-        self._by_cell = shares[:, None] * totals[..., 1:]
+        super().__init__(state, varying, BlockMisfit(totals[..., 0] - varying.floor))
+        self._by_cell = self.shares[..., 0] * totals[..., 1:]
 
     def _chunk(self, at: tuple[int, ...], cohorts: Cohorts) -> Chunk:
         """`at` is an index into the cells' leading axes, the last of which is the block."""
@@ -231,7 +229,7 @@ class VaryingPoint(MomentPoint):
     def hessian(self) -> Arrow:
         return self.state.pull_square(self.shares * self._mean(Chunk.hessian))
 
-    def scores(self, likelihood: Likelihood, block: int) -> Iterator[Array]:
+    def scores(self, block: int) -> Iterator[Array]:
         cases = self._varying.setting.sample.cases[block]
 
         def casewise(start: int, stop: int) -> Array:

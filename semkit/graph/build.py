@@ -19,7 +19,7 @@ def parameter_table(
     blocks: Sequence[Block],
     formulas: Sequence[Formula],
     options: Options,
-    groups: tuple[Hashable, ...],
+    labels: Mapping[str, tuple[Hashable, ...]],
     variances: Sequence[Mapping[str, float]],
 ) -> ParameterTable:
     """`variances` are each block's observed ones, which the `bounds` option needs."""
@@ -42,7 +42,7 @@ def parameter_table(
     bound = bind(formulas, labelled_rows(rows))
     equalities += linear_equalities(bound)
     has_means = bool(options.meanstructure)
-    return ParameterTable(tuple(rows), roles, tuple(leaders), tuple(equalities), bound, has_means, groups)
+    return ParameterTable(tuple(rows), roles, tuple(leaders), tuple(equalities), bound, has_means, labels)
 
 
 def refuse_unsupported(syntax: Syntax) -> None:

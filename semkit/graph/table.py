@@ -1,7 +1,7 @@
 """The parameter table: every parameter of a model, stated or default."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
@@ -58,9 +58,18 @@ class ParameterTable:
     equalities: tuple[LinearEquality, ...]
     formulas: Formulas
     has_means: bool
-    groups: tuple[Hashable, ...] = ()
+    # For each way in which blocks differ ('group', 'level', 'latent_class'), every block's label
+    labels: Mapping[str, tuple[Hashable, ...]] = field(default_factory=dict)
+
+    def block_name(self, block: int) -> str:
+        """Return 'group a, level 1', or '' for a model of one block."""
+        return ", ".join(f"{kind.removeprefix('latent_')} {by[block]}" for kind, by in self.labels.items())
+
+    def where(self, block: int) -> str:
+        """Say in a message which block is meant, if there are several."""
+        return f" in {self.block_name(block)}" if self.labels else ""
 
     def name(self, row: int) -> str:
         """Name a row in a message."""
         parameter = self.rows[row]
-        return f"{parameter} (group {self.groups[parameter.block]})" if self.groups else str(parameter)
+        return f"{parameter} ({self.block_name(parameter.block)})" if self.labels else str(parameter)

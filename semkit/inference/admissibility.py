@@ -13,8 +13,7 @@ from semkit.algebra.dense import (
     plus_diagonal,
     where_true,
 )
-from semkit.data.sample import in_group
-from semkit.estimation.solve import Solution
+from semkit.estimation.solution import Solution
 from semkit.graph.table import Status
 from semkit.inference.delta import row_values
 from semkit.lisrel.structure import State
@@ -36,9 +35,7 @@ def solution_problems(solution: Solution) -> Iterator[Problem]:
         # Variances at zero are proper, so a hair is added before the test.
         proper = np.isfinite(log_determinant(plus_diagonal(cov, 1e-9 * total + 1e-300)))
         for block in where_true(~proper):
-            yield from _improper(
-                cov[block], total[block], [names[i] for i in kept], in_group(table.groups, block)
-            )
+            yield from _improper(cov[block], total[block], [names[i] for i in kept], table.where(block))
     if solution.active:
         yield Problem(
             f"The solution lies on the bound {listing(solution.active)}. Standard errors treat that as an "

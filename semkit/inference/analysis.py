@@ -1,38 +1,37 @@
-"""One run of the pipeline, from a parameter table and a sample to everything that results are made of."""
+"""What every kind of fit hands on: its solution, and all that results are made of.
 
-from collections.abc import Callable
+A family of models subclasses Analysis, and overrides what it does in its own way.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, wraps
-from typing import TypeVar
-
-import numpy as np
+from typing import ClassVar, TypeVar
 
 from semkit.algebra.arrow import Covariance
 from semkit.algebra.threads import threads_for
 from semkit.data.sample import Sample
-from semkit.errors import ModelError
-from semkit.estimation.catalogue import DISCREPANCIES
 from semkit.estimation.means import centring_advice
-from semkit.estimation.objective import MomentObjective
 from semkit.estimation.setting import Setting
-from semkit.estimation.solve import Solution, solve
+from semkit.estimation.solution import Solution
 from semkit.graph.table import ParameterTable
 from semkit.inference.admissibility import solution_problems
-from semkit.inference.chisquare import ModelTest, model_test
-from semkit.inference.covariance import Sandwich, error_problems, parameter_covariance
+from semkit.inference.covariance import Sandwich, error_problems
 from semkit.inference.delta import Estimates, with_errors
-from semkit.inference.measures import fit_measures
 from semkit.inference.standardize import Standardizer
-from semkit.lisrel.structure import State, compile_model
-from semkit.messages import Problem, counted
+from semkit.lisrel.moments import Moments
+from semkit.lisrel.structure import State
+from semkit.messages import Problem, Section, counted
 from semkit.options import Options
 
 _Result = TypeVar("_Result")
+_Analysis = TypeVar("_Analysis", bound="Analysis")
 
 
-def _on_first_use(method: "Callable[[Analysis], _Result]") -> "cached_property[_Result]":
+def on_first_use(method: Callable[[_Analysis], _Result]) -> "cached_property[_Result]":
     @wraps(method)
-    def computed(analysis: "Analysis") -> _Result:
+    def computed(analysis: _Analysis) -> _Result:
         with threads_for(len(analysis.sample.variables)):
             return method(analysis)
 
@@ -40,12 +39,16 @@ def _on_first_use(method: "Callable[[Analysis], _Result]") -> "cached_property[_
 
 
 @dataclass(frozen=True, eq=False)
-class Analysis:
+class Analysis(ABC):
     """What is costly and not always wanted is worked out on first use."""
 
     setting: Setting
     solution: Solution
     input_problems: tuple[Problem, ...]
+
+    # Ends the sentence "... need one set of moments for all rows, but ...", if the family has none.
+    why_no_moments: ClassVar[str] = ""
+    moments_note: ClassVar[str | None] = None  # What implied moments and standardized values refer to
 
     @property
     def sample(self) -> Sample:
@@ -63,34 +66,23 @@ class Analysis:
     def state(self) -> State:
         return self.solution.point.state
 
-    def require_common_moments(self, results: str, remedy: str) -> None:
-        """Refuse results, named in the plural, that take all rows of a block to have the same moments."""
-        if self.sample.varies:
-            raise ModelError(
-                f"{results} need one set of moments for all rows, but data() gives each row its own. {remedy}"
-            )
-
     @cached_property
     def sandwich(self) -> Sandwich:
         return Sandwich(self.solution, self.options)
 
-    @_on_first_use
+    @on_first_use
     def problems(self) -> tuple[Problem, ...]:
         """All problems, the most serious first."""
         found = [_not_converged(self.solution)]
         if self.solution.converged:
-            found = [*solution_problems(self.solution), *error_problems(self.sandwich, self.sample)]
+            found = [*self.solution_problems(), *error_problems(self.sandwich, self.sample)]
         return tuple(sorted(dict.fromkeys([*found, *self.input_problems]), key=lambda p: not p.serious))
 
-    @_on_first_use
+    @on_first_use
     def covariance(self) -> Covariance | None:
-        return parameter_covariance(self.sandwich)
+        return self.sandwich.covariance()
 
-    @_on_first_use
-    def test(self) -> ModelTest:
-        return model_test(self.sandwich, self.setting)
-
-    @_on_first_use
+    @on_first_use
     def estimates(self) -> Estimates:
         return with_errors(self.state, self.covariance, self.state.values)
 
@@ -98,31 +90,35 @@ class Analysis:
     def standardizer(self) -> Standardizer:
         return Standardizer(self.state, self.sample)
 
-    @_on_first_use
+    @on_first_use
     def standardized(self) -> Estimates:
         return with_errors(
             self.state, self.covariance, self.standardizer.values(), self.standardizer.jacobian()
         )
 
-    @_on_first_use
+    @on_first_use
     def measures(self) -> dict[str, float]:
-        return fit_measures(self.sandwich, self.setting, self.test)
+        return self.fit_measures()
 
+    @abstractmethod
+    def fit_measures(self) -> dict[str, float]:
+        """Tests and indices under lavaan's names. Without 'df' the summary reports no test."""
 
-def analyse(table: ParameterTable, sample: Sample, options: Options, problems: list[Problem]) -> Analysis:
-    """Fit the model. `problems` are those already known."""
-    fixed = [[name in roles.covariates for name in sample.variables] for roles in table.roles]
-    setting = Setting(sample, options, np.array(fixed) & bool(options.fixed_x))
-    discrepancy = DISCREPANCIES[options.discrepancy](setting)
-    structure = compile_model(table, sample.variables, discrepancy.joint, sample.given)
-    solution = solve(structure, discrepancy, setting.count(table), options.max_iter)
-    return Analysis(setting, solution, (*sample.problems, *problems))
+    def solution_problems(self) -> Iterable[Problem]:
+        return solution_problems(self.solution)
+
+    def implied(self) -> Moments:
+        """The implied moments, as users compare them with the sample's."""
+        return self.state.moments
+
+    def sections(self) -> Iterable[Section]:
+        """What the summary says of this family alone, after the fit and before the parameters."""
+        return ()
 
 
 def _not_converged(solution: Solution) -> Problem:
-    advice = centring_advice(MomentObjective(solution.structure, solution.discrepancy))
     usual = "Raise max_iter, give start() values, or look for what the data do not support."
     return Problem(
         f"The fit did not converge in {counted(solution.iterations, 'iteration')}, so these values are not "
-        f"estimates. {advice or usual}"
+        f"estimates. {centring_advice(solution.objective) or usual}"
     )

@@ -12,7 +12,7 @@ from semkit.data.frames import available_moments
 from semkit.estimation.newton import minimize
 from semkit.estimation.objective import MomentObjective
 from semkit.estimation.setting import Setting
-from semkit.estimation.solve import Solution
+from semkit.estimation.solution import MomentSolution
 from semkit.estimation.start import free_parameters
 from semkit.graph.defaults import block_parameters
 from semkit.graph.formulas import Formulas
@@ -23,7 +23,7 @@ from semkit.lisrel.structure import Structure, compile_model
 from semkit.options import Options
 
 
-def fit_baseline(solution: Solution, setting: Setting) -> Solution:
+def fit_baseline(solution: MomentSolution, setting: Setting) -> MomentSolution:
     model, discrepancy = solution.structure, solution.discrepancy
     given = tuple(model.layout.structural[i] for i in model.given)
     structure = compile_model(
@@ -40,7 +40,7 @@ def fit_baseline(solution: Solution, setting: Setting) -> Solution:
     is_solved = (gain <= 1e-12 * discrepancy.unit).all()
     point = start if is_solved else minimize(objective, start, Options().max_iter, discrepancy.unit).point
     inverse = None if setting.options.test == "standard" else point.steering.inverse()  # For sandwiches
-    return Solution(structure, discrepancy, point, 0, inverse)
+    return MomentSolution(objective, point, 0, inverse)
 
 
 def _margins(setting: Setting, all_roles: Sequence[Roles], joint: Moments) -> Moments:

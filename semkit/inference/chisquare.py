@@ -10,7 +10,7 @@ from semkit.algebra.dense import Array, symmetric_inverse, times
 from semkit.estimation import weights
 from semkit.estimation.normal import normal_information
 from semkit.estimation.setting import Setting
-from semkit.inference.covariance import Sandwich
+from semkit.inference.covariance import MomentSandwich
 from semkit.lisrel.moments import Moments
 
 
@@ -58,7 +58,7 @@ class ModelTest:
     traces: tuple[float, float] | None = None  # tr(A⁻¹B) of the model and of the saturated model
 
 
-def model_test(parts: Sandwich, setting: Setting) -> ModelTest:
+def model_test(parts: MomentSandwich, setting: Setting) -> ModelTest:
     solution = parts.solution
     df = setting.count(solution.structure.table) - solution.parameters
     statistic = 2 * float(solution.point.value) * solution.size
@@ -68,22 +68,22 @@ def model_test(parts: Sandwich, setting: Setting) -> ModelTest:
     return _TESTS[setting.options.test](parts, plain)
 
 
-def _unreferenced(parts: Sandwich, plain: ChiSquare) -> ChiSquare:
+def _unreferenced(parts: MomentSandwich, plain: ChiSquare) -> ChiSquare:
     """A statistic is asymptotically chi-square only if its weights are efficient."""
     return ChiSquare(plain.statistic, plain.df, has_reference=parts.options.has_efficient_weights)
 
 
-def residual_trace(parts: Sandwich) -> float:
+def residual_trace(parts: MomentSandwich) -> float:
     """Return tr(UΓ), for U = W - WΔ(Δ'WΔ)⁻¹Δ'W."""
     return sum(gamma.trace() for gamma in parts.squares.gammas) - parts.bread.trace_with(parts.moment_meat)
 
 
-def _satorra_bentler(parts: Sandwich, plain: ChiSquare) -> ModelTest:
+def _satorra_bentler(parts: MomentSandwich, plain: ChiSquare) -> ModelTest:
     scaled = plain.with_mean(residual_trace(parts))
     return ModelTest(_unreferenced(parts, plain), scaled, scaled)
 
 
-def _scaled_shifted(parts: Sandwich, plain: ChiSquare) -> ModelTest:
+def _scaled_shifted(parts: MomentSandwich, plain: ChiSquare) -> ModelTest:
     trace, bread, meat = residual_trace(parts), parts.bread, parts.moment_meat
     square = sum(gamma.trace_of_square() for gamma in parts.squares.gammas)
     square += bread.sandwich(meat).trace_with(meat)
@@ -93,7 +93,7 @@ def _scaled_shifted(parts: Sandwich, plain: ChiSquare) -> ModelTest:
     )
 
 
-def _yuan_bentler(parts: Sandwich, plain: ChiSquare) -> ModelTest:
+def _yuan_bentler(parts: MomentSandwich, plain: ChiSquare) -> ModelTest:
     likelihood = parts.solution.discrepancy.likelihood
     assert likelihood is not None
     model = parts.bread.trace_with(parts.score_meat)
@@ -102,7 +102,7 @@ def _yuan_bentler(parts: Sandwich, plain: ChiSquare) -> ModelTest:
     return ModelTest(plain, scaled, scaled, (model, saturated))
 
 
-def _irreducible(parts: Sandwich, value: Array, gradient: Array, information: Array) -> float:
+def _irreducible(parts: MomentSandwich, value: Array, gradient: Array, information: Array) -> float:
     """Browne's (1984) statistic: what no change of θ could remove from an efficient sum of squares."""
     solution = parts.solution
     gradient = parts.state.pull(solution.point.shares * gradient[..., None])
@@ -111,7 +111,7 @@ def _irreducible(parts: Sandwich, value: Array, gradient: Array, information: Ar
     return max(2 * float(value @ solution.discrepancy.sizes) - solution.size * removable, 0.0)
 
 
-def normal_residual_statistic(parts: Sandwich, cov: Array) -> float:
+def normal_residual_statistic(parts: MomentSandwich, cov: Array) -> float:
     """Return Browne's statistic with the weights of normal data that have this covariance matrix."""
     target, state = parts.solution.discrepancy.target, parts.state
     residual, gap = target.cov - state.moments.cov, target.mean - state.moments.mean
@@ -122,18 +122,18 @@ def normal_residual_statistic(parts: Sandwich, cov: Array) -> float:
     return _irreducible(parts, value, gradient, normal_information(precision, state.tangent))
 
 
-def _browne_normal(parts: Sandwich, plain: ChiSquare) -> ModelTest:
+def _browne_normal(parts: MomentSandwich, plain: ChiSquare) -> ModelTest:
     return ModelTest(ChiSquare(normal_residual_statistic(parts, parts.squares.target.cov), plain.df))
 
 
-def _browne_free(parts: Sandwich, plain: ChiSquare) -> ModelTest:
+def _browne_free(parts: MomentSandwich, plain: ChiSquare) -> ModelTest:
     misfit = weights.fully_weighted(weights.unweighted(parts.squares.setting)).at(parts.state.moments)
     jacobian = misfit.jacobian(parts.state.tangent)
     gradient = (jacobian.mT @ misfit.residuals)[..., 0]
     return ModelTest(ChiSquare(_irreducible(parts, misfit.value, gradient, jacobian.mT @ jacobian), plain.df))
 
 
-_TESTS: dict[str, Callable[[Sandwich, ChiSquare], ModelTest]] = {
+_TESTS: dict[str, Callable[[MomentSandwich, ChiSquare], ModelTest]] = {
     "standard": lambda parts, plain: ModelTest(_unreferenced(parts, plain)),
     "satorra.bentler": _satorra_bentler,
     "scaled.shifted": _scaled_shifted,
@@ -143,7 +143,7 @@ _TESTS: dict[str, Callable[[Sandwich, ChiSquare], ModelTest]] = {
 }
 
 
-def complete_data_test(parts: Sandwich, df: float) -> ChiSquare | None:
+def complete_data_test(parts: MomentSandwich, df: float) -> ChiSquare | None:
     """Return the ML statistic of complete continuous data, scaled by its mean under exact fit."""
     solution = parts.solution
     fit = solution.discrepancy.complete_fit(parts.linear)

@@ -10,14 +10,14 @@ from semkit.data.design import label_text
 from semkit.data.sample import Sample, in_group
 from semkit.graph.defaults import block_parameters
 from semkit.graph.table import ParameterTable, Status
-from semkit.inference.analysis import Analysis, analyse
+from semkit.inference.moments import MomentAnalysis, analyse
 from semkit.messages import counted, listing
 from semkit.options import Options
 
 _SAME = 1e-6  # In standard deviations; with missing values, moments are only as exact as EM leaves them.
 
 
-def method_mismatches(first: Analysis, second: Analysis) -> Iterator[str]:
+def method_mismatches(first: MomentAnalysis, second: MomentAnalysis) -> Iterator[str]:
     """Yield how the variables, groups, number of rows or estimation differ, each with a remedy."""
     a, b = first.sample, second.sample
     if len(a.nobs) != len(b.nobs):
@@ -48,7 +48,7 @@ def method_mismatches(first: Analysis, second: Analysis) -> Iterator[str]:
         yield f"they use {rows}. Fit both to the same rows."
 
 
-def data_mismatches(first: Analysis, second: Analysis) -> Iterator[str]:
+def data_mismatches(first: MomentAnalysis, second: MomentAnalysis) -> Iterator[str]:
     """Yield where the rows differ, for fits that have no other mismatch. Their order does not matter."""
     a, b = first.sample, second.sample
     order = [b.variables.index(name) for name in a.variables]
@@ -74,7 +74,7 @@ def _labels(sample: Sample) -> list[str]:
     return [label_text(label) for label in sample.groups]
 
 
-def _ordinal(analysis: Analysis) -> set[str]:
+def _ordinal(analysis: MomentAnalysis) -> set[str]:
     return {name for roles in analysis.table.roles for name in roles.thresholds}
 
 
@@ -94,7 +94,7 @@ def _levels(sample: Sample, block: int) -> Array:
     return np.asarray(cases.origin + totals / np.maximum(weights.sum(axis=1), np.finfo(float).tiny))
 
 
-def on_one_footing(analyses: Sequence[Analysis]) -> list[Analysis]:
+def on_one_footing(analyses: Sequence[MomentAnalysis]) -> list[MomentAnalysis]:
     """Return equivalent fits whose moments line up element by element, and whose likelihoods cover the same.
 
     If any fit models means, those that do not get free ones. If the fits differ in which covariates are
@@ -105,13 +105,13 @@ def on_one_footing(analyses: Sequence[Analysis]) -> list[Analysis]:
     return [_restated(analysis, common, len(fixed) > 1) for analysis in analyses]
 
 
-def _fixed_covariates(analysis: Analysis) -> frozenset[tuple[str, str]]:
+def _fixed_covariates(analysis: MomentAnalysis) -> frozenset[tuple[str, str]]:
     sample = analysis.sample
     labels = _labels(sample) or [""]
     return frozenset((labels[g], sample.variables[i]) for g, i in np.argwhere(analysis.setting.fixed))
 
 
-def _restated(analysis: Analysis, common: Analysis, random_covariates: bool) -> Analysis:
+def _restated(analysis: MomentAnalysis, common: MomentAnalysis, random_covariates: bool) -> MomentAnalysis:
     table, options, sample = analysis.table, analysis.options, common.sample
     if common.options.meanstructure and not options.meanstructure:
         options = replace(options, meanstructure=True)
@@ -121,7 +121,9 @@ def _restated(analysis: Analysis, common: Analysis, random_covariates: bool) -> 
         table = _with_random_covariates(table)
     if (order := _block_order(sample, analysis.sample)) != sorted(order):
         rows = tuple(row._replace(block=order.index(row.block)) for row in table.rows)
-        table = replace(table, rows=rows, roles=tuple(table.roles[i] for i in order), groups=sample.groups)
+        table = replace(
+            table, rows=rows, roles=tuple(table.roles[i] for i in order), labels={"group": sample.groups}
+        )
     if table is analysis.table and analysis.sample.variables == sample.variables:
         return analysis
     return analyse(table, sample, options, [])

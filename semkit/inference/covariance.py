@@ -1,18 +1,16 @@
 """The sampling covariance of the free parameters, and the sandwiches that robust tests share with it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
-from semkit.algebra.arrow import Arrow, Covariance
+from semkit.algebra.arrow import Arrow, Covariance, Curvature
 from semkit.algebra.dense import Array
 from semkit.data.sample import Sample
-from semkit.estimation.gamma import gram
 from semkit.estimation.least_squares import LeastSquares, Linearized
 from semkit.estimation.means import centring_advice
-from semkit.estimation.objective import MomentObjective
-from semkit.estimation.solve import Solution
+from semkit.estimation.solution import MomentSolution, Solution
 from semkit.estimation.weights import explained_cov
 from semkit.lisrel.moments import Moments
 from semkit.messages import Problem
@@ -29,10 +27,6 @@ class Sandwich:
         self.options = options
         self.state = solution.point.state
 
-    def summed(self, by_block: Array, pad: float = 0.0) -> Arrow:
-        """Turn a quadratic form in each block's cells, (G, k, k), into their weighted sum in θ."""
-        return self.state.pull_square(self.solution.point.shares * by_block, pad)
-
     @cached_property
     def bread(self) -> Covariance:
         """The inverse of the information that the options name."""
@@ -42,17 +36,36 @@ class Sandwich:
             return solution.inverse_information
         if self.options.information == "observed":
             return solution.invert(solution.point.hessian)
-        return solution.invert(self.summed(self._score_products, pad=1.0))
+        return solution.invert(solution.point.score_products)
 
     @cached_property
-    def _score_products(self) -> Array:
-        likelihood, point = self.solution.discrepancy.likelihood, self.solution.point
-        assert likelihood is not None
-        return np.array([gram(point.scores(likelihood, block)) for block in range(len(self.state.cells))])
+    def score_meat(self) -> Curvature:
+        return self.solution.point.score_products.among(1.0 * (self.solution.structure.map.owners >= 0))
 
-    @cached_property
-    def score_meat(self) -> Arrow:
-        return self.summed(self._score_products)
+    def meat(self) -> Curvature | None:
+        """The filling that the options name; None for errors from the information alone."""
+        return self.score_meat if self.options.se == "robust.huber.white" else None
+
+    def covariance(self) -> Covariance | None:
+        if not self.solution.converged or self.options.se == "none":
+            return None
+        meat = self.meat()
+        return (self.bread if meat is None else self.bread.sandwich(meat)) * (1 / self.solution.size)
+
+
+class MomentSandwich(Sandwich):
+    """Adds the sandwiches that rest on the covariance Γ of the sample's moments."""
+
+    solution: MomentSolution
+
+    def meat(self) -> Curvature | None:
+        if self.options.se == "robust.sem":
+            return self.moment_meat
+        return self.normal_meat() if self.options.se == "robust.sem.nt" else super().meat()
+
+    def summed(self, by_block: Array, pad: float = 0.0) -> Arrow:
+        """Turn a quadratic form in each block's cells, (G, k, k), into their weighted sum in θ."""
+        return self.state.pull_square(self.solution.point.shares * by_block, pad)
 
     @cached_property
     def squares(self) -> LeastSquares:
@@ -87,26 +100,11 @@ def normal_gamma_times(squares: LeastSquares, columns: Array) -> Array:
     return squares.whiten(np.moveaxis(squares.statistics.vector(target._replace(cov=cov, mean=mean)), 0, -1))
 
 
-_MEATS: dict[str | None, Callable[[Sandwich], Arrow]] = {
-    "robust.huber.white": lambda parts: parts.score_meat,
-    "robust.sem": lambda parts: parts.moment_meat,
-    "robust.sem.nt": Sandwich.normal_meat,
-}
-
-
-def parameter_covariance(parts: Sandwich) -> Covariance | None:
-    se = parts.options.se
-    if not parts.solution.converged or se == "none":
-        return None
-    covariance = parts.bread.sandwich(_MEATS[se](parts)) if se in _MEATS else parts.bread
-    return covariance * (1 / parts.solution.size)
-
-
 def error_problems(parts: Sandwich, sample: Sample) -> Iterator[Problem]:
     """Yield the reasons not to trust the standard errors."""
     options = parts.options
     if options.se != "none" and not np.isfinite(parts.bread.diagonal()).all():
-        advice = centring_advice(MomentObjective(parts.solution.structure, parts.solution.discrepancy))
+        advice = centring_advice(parts.solution.objective)
         yield Problem(
             f"There are no standard errors, because the {options.information} information is singular. "
             + (advice or "There may be too few rows for the parameters. Pass information='expected'.")

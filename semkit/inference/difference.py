@@ -12,16 +12,16 @@ from semkit.algebra.dense import Array, symmetric_inverse
 from semkit.estimation.identification import inverse_at, regular_inverse
 from semkit.estimation.objective import MomentObjective
 from semkit.estimation.statistics import MeansAndCovariances
-from semkit.inference.analysis import Analysis
 from semkit.inference.chisquare import ChiSquare
-from semkit.inference.covariance import Sandwich
+from semkit.inference.covariance import MomentSandwich
+from semkit.inference.moments import MomentAnalysis
 
 
 class Nested(NamedTuple):
     """Two fits on one footing."""
 
-    loose: Analysis
-    tight: Analysis
+    loose: MomentAnalysis
+    tight: MomentAnalysis
     embedding: Array  # The looser model's θ that implies the tighter one's moments
 
 
@@ -31,7 +31,7 @@ class Difference(NamedTuple):
     note: str = ""
 
 
-def plain_difference(loose: Analysis, tight: Analysis) -> ChiSquare:
+def plain_difference(loose: MomentAnalysis, tight: MomentAnalysis) -> ChiSquare:
     first, second = loose.test.plain, tight.test.plain
     statistic = second.statistic - first.statistic
     if math.isnan(statistic):  # There is no saturated model, but a likelihood ratio needs none.
@@ -39,21 +39,21 @@ def plain_difference(loose: Analysis, tight: Analysis) -> ChiSquare:
     return ChiSquare(statistic, second.df - first.df, has_reference=second.has_reference)
 
 
-def _excess(analysis: Analysis) -> float:
+def _excess(analysis: MomentAnalysis) -> float:
     """Return the mean of the plain statistic under exact fit, tr(UΓ)."""
     scaled = analysis.test.mean_scaled
     assert scaled is not None
     return scaled.scale * scaled.df if scaled.df else 0.0
 
 
-def _standard(loose: Analysis, tight: Analysis, nested: Nested) -> Difference:
+def _standard(loose: MomentAnalysis, tight: MomentAnalysis, nested: Nested) -> Difference:
     test = plain_difference(loose, tight)
     note = "" if test.has_reference else "The plain statistic of this estimator is not chi-square."
     is_residual = loose.options.test.startswith("browne")
     return Difference(test, "Browne's residual-based" if is_residual else "standard", note)
 
 
-def _satorra_bentler_2001(loose: Analysis, tight: Analysis, nested: Nested) -> Difference:
+def _satorra_bentler_2001(loose: MomentAnalysis, tight: MomentAnalysis, nested: Nested) -> Difference:
     trace = _excess(tight) - _excess(loose)
     if math.isnan(trace) and nested.loose.test.traces and nested.tight.test.traces:
         # There is no saturated model, but its trace would cancel anyway.
@@ -65,7 +65,7 @@ def _satorra_bentler_2001(loose: Analysis, tight: Analysis, nested: Nested) -> D
 
 
 def _satorra_bentler_2010(
-    loose: Analysis, tight: Analysis, nested: Nested, first_choice: str | None = None
+    loose: MomentAnalysis, tight: MomentAnalysis, nested: Nested, first_choice: str | None = None
 ) -> Difference:
     """Take both traces at the tighter model's moments.
 
@@ -86,13 +86,13 @@ def _satorra_bentler_2010(
     return Difference(plain.with_mean(math.nan), method, note)
 
 
-def _explained(analysis: Analysis, information: str | None) -> float:
+def _explained(analysis: MomentAnalysis, information: str | None) -> float:
     """Return tr(A⁻¹B), which the model's parameters take off the mean of the plain statistic."""
-    parts = Sandwich(analysis.solution, replace(analysis.options, information=information))
+    parts = MomentSandwich(analysis.solution, replace(analysis.options, information=information))
     return parts.bread.trace_with(parts.score_meat if analysis.test.traces else parts.moment_meat)
 
 
-def _satorra_2000(loose: Analysis, tight: Analysis, nested: Nested) -> Difference:
+def _satorra_2000(loose: MomentAnalysis, tight: MomentAnalysis, nested: Nested) -> Difference:
     """With H the directions that the tighter model leaves open, UΓ has the spectrum of (A⁻¹ - H(H'AH)⁻¹H')B.
 
     A is the looser model's information and B = Δ'WΓWΔ, so nothing is larger than (q, q).
@@ -107,7 +107,7 @@ def _satorra_2000(loose: Analysis, tight: Analysis, nested: Nested) -> Differenc
     return Difference(test, "Satorra 2000, scaled and shifted")
 
 
-def _open_directions(loose: Analysis, tight: Analysis) -> Array:
+def _open_directions(loose: MomentAnalysis, tight: MomentAnalysis) -> Array:
     """Return H (q, r), the regression of the tighter model's Jacobian on the looser one's.
 
     Any weights give the same H where the tighter model holds. lavaan's numbers call for none; variables
@@ -126,7 +126,7 @@ def _open_directions(loose: Analysis, tight: Analysis) -> Array:
     return inverse @ loose.state.pull(cross @ to_local(moves, mapping.shared, len(cross)))
 
 
-def _jacobian(analysis: Analysis) -> Array:
+def _jacobian(analysis: MomentAnalysis) -> Array:
     """Return Δ (G, d, k) in the statistics' own units."""
     statistics, state = analysis.sandwich.squares.statistics, analysis.state
     if isinstance(statistics, MeansAndCovariances):  # It may have a basis that whitens the variables.
@@ -135,7 +135,7 @@ def _jacobian(analysis: Analysis) -> Array:
 
 
 # Each takes the fits as they were made, whose scales are the reported ones, and then on one footing.
-METHODS: dict[str, Callable[[Analysis, Analysis, Nested], Difference]] = {
+METHODS: dict[str, Callable[[MomentAnalysis, MomentAnalysis, Nested], Difference]] = {
     "standard": _standard,
     "satorra.bentler.2001": _satorra_bentler_2001,
     "satorra.bentler.2010": _satorra_bentler_2010,
@@ -149,6 +149,6 @@ _SUITABLE = {
 }
 
 
-def methods_for(analysis: Analysis) -> tuple[str, ...]:
+def methods_for(analysis: MomentAnalysis) -> tuple[str, ...]:
     """Return the methods that go with a fit's own test, the default first."""
     return (*_SUITABLE.get(analysis.options.test, ()), "standard")

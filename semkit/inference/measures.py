@@ -14,19 +14,15 @@ from semkit.inference.chisquare import (
     model_test,
     normal_residual_statistic,
 )
-from semkit.inference.covariance import Sandwich
+from semkit.inference.covariance import MomentSandwich, Sandwich
 from semkit.lisrel.moments import Moments
 
 Measures = dict[str, float]
 
 
-def fit_measures(parts: Sandwich, setting: Setting, test: ModelTest) -> Measures:
+def fit_measures(parts: MomentSandwich, setting: Setting, test: ModelTest) -> Measures:
     solution, sample = parts.solution, setting.sample
-    if sample.varies:  # There is no saturated model for a test or an index to rest on.
-        return {"npar": solution.parameters, "ntotal": sample.total} | {
-            name: value for name, value in _likelihoods(parts, setting, test).items() if not math.isnan(value)
-        }
-    null = Sandwich(fit_baseline(solution, setting), setting.options)
+    null = MomentSandwich(fit_baseline(solution, setting), setting.options)
     baseline = model_test(null, setting)
     size, groups = solution.size, len(sample.nobs)
     for_gfi = _gfi_statistic(parts, setting, test.plain)
@@ -69,6 +65,15 @@ def fit_measures(parts: Sandwich, setting: Setting, test: ModelTest) -> Measures
     return measures
 
 
+def likelihood_measures(loglik: float, parts: Sandwich, total: float) -> Measures:
+    """The measures of a likelihood that has no saturated model to be tested against."""
+    parameters = parts.solution.parameters
+    measures = {"npar": parameters, "ntotal": total, "logl": loglik}
+    if parts.options.test == "yuan.bentler.mplus":
+        measures["scaling_factor_h0"] = parts.bread.trace_with(parts.score_meat) / max(parameters, 1)
+    return measures | indices.information_criteria(loglik, parameters, total)
+
+
 def _is_complete_normal(setting: Setting) -> bool:
     return setting.options.missing != "fiml" and not setting.options.ordered
 
@@ -109,7 +114,7 @@ def _variables(setting: Setting) -> float:
     return float(setting.sample.present.sum(-1).mean())
 
 
-def _likelihoods(parts: Sandwich, setting: Setting, test: ModelTest) -> Measures:
+def _likelihoods(parts: MomentSandwich, setting: Setting, test: ModelTest) -> Measures:
     solution, sample = parts.solution, setting.sample
     if solution.discrepancy.likelihood is None:
         return {}
@@ -122,14 +127,14 @@ def _likelihoods(parts: Sandwich, setting: Setting, test: ModelTest) -> Measures
     return measures | indices.information_criteria(loglik, solution.parameters, sample.total)
 
 
-def _gfi_statistic(parts: Sandwich, setting: Setting, test: ChiSquare) -> ChiSquare:
+def _gfi_statistic(parts: MomentSandwich, setting: Setting, test: ChiSquare) -> ChiSquare:
     """Where the data allow it, the GFI rests on the reweighted least-squares statistic."""
     if not _is_complete_normal(setting):
         return test
     return ChiSquare(normal_residual_statistic(parts, parts.state.moments.cov), test.df)
 
 
-def _lisrel_gfi(parts: Sandwich, setting: Setting, df: float) -> Measures:
+def _lisrel_gfi(parts: MomentSandwich, setting: Setting, df: float) -> Measures:
     """Jöreskog and Sörbom's indices: the share of the estimator's own sum of squares that is explained."""
     squares, nobs, modelled = parts.squares, setting.sample.nobs, setting.modelled()
     target = Moments(squares.target.cov * modelled.cov, squares.target.mean * modelled.mean)

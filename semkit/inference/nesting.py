@@ -15,7 +15,7 @@ from semkit.estimation.newton import minimize
 from semkit.estimation.normal import Normal
 from semkit.estimation.objective import MomentObjective
 from semkit.estimation.start import Start, free_parameters
-from semkit.inference.analysis import Analysis
+from semkit.inference.moments import MomentAnalysis
 from semkit.lisrel.moments import Moments
 
 # The discrepancy that counts as none. An exact fit ends far below it, except where the looser model is
@@ -23,7 +23,7 @@ from semkit.lisrel.moments import Moments
 EXACT = 1e-8
 
 
-def embedding(loose: Analysis, tight: Analysis) -> Array | None:
+def embedding(loose: MomentAnalysis, tight: MomentAnalysis) -> Array | None:
     """Return the θ at which the looser model implies the tighter one's moments, or None if none is found.
 
     The two fits must be on one footing.
@@ -47,7 +47,7 @@ def embedding(loose: Analysis, tight: Analysis) -> Array | None:
     return None
 
 
-def _aimed_at(analysis: Analysis, moments: Moments) -> Discrepancy:
+def _aimed_at(analysis: MomentAnalysis, moments: Moments) -> Discrepancy:
     """Any distance from the moments would serve. These need no rows, and suit the variables' units."""
     discrepancy = analysis.solution.discrepancy
     if discrepancy.likelihood is not None:
@@ -55,7 +55,7 @@ def _aimed_at(analysis: Analysis, moments: Moments) -> Discrepancy:
     return replace(analysis.sandwich.squares, target=moments)
 
 
-def _starts(loose: Analysis, tight: Analysis) -> Iterator[Array]:
+def _starts(loose: MomentAnalysis, tight: MomentAnalysis) -> Iterator[Array]:
     structure, values = loose.solution.structure, tight.estimates.est
     known = {(row.block, row.key): value for row, value in zip(tight.table.rows, values, strict=False)}
     if known.keys() <= {(row.block, row.key) for row in loose.table.rows}:

@@ -5,7 +5,7 @@ import numpy as np
 from semkit.algebra.dense import correlation, diagonal, outer, unit_scale
 from semkit.errors import OptionError
 from semkit.estimation.setting import Setting
-from semkit.inference.covariance import Sandwich
+from semkit.inference.covariance import MomentSandwich
 from semkit.lisrel.moments import Moments
 from semkit.messages import listing
 
@@ -37,7 +37,7 @@ def _mplus(sample: Moments, implied: Moments) -> Moments:
     return Moments(np.where(on_diagonal, bentler(sample, implied).cov, difference.cov), difference.mean)
 
 
-def of_kind(kind: str, parts: Sandwich) -> Moments:
+def of_kind(kind: str, parts: MomentSandwich) -> Moments:
     kinds = {"raw": raw, "cor": bollen, "cor.bollen": bollen, "cor.bentler": bentler}
     if str(kind).lower() not in kinds:
         raise OptionError(f"type={kind!r} is not available. The choices are {listing(map(repr, kinds))}.")

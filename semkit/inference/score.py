@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from semkit.algebra.arrow import Arrow
+from semkit.algebra.arrow import Curvature
 from semkit.algebra.dense import Array, diagonal, outer, unit_scale
 from semkit.estimation.objective import MomentObjective
-from semkit.estimation.solve import Solution
+from semkit.estimation.solution import MomentSolution
 from semkit.graph.table import Status
-from semkit.inference.analysis import Analysis
 from semkit.inference.chisquare import ChiSquare
-from semkit.inference.covariance import Sandwich
+from semkit.inference.covariance import MomentSandwich
+from semkit.inference.moments import MomentAnalysis
 from semkit.lisrel.structure import compile_model
 
 _REDUNDANT = 1e-9  # The share of a direction's information below which the other parameters cover it
 
 
-def release_tests(analysis: Analysis, sets: Sequence[Sequence[int]]) -> list[ChiSquare]:
+def release_tests(analysis: MomentAnalysis, sets: Sequence[Sequence[int]]) -> list[ChiSquare]:
     """Return a test for giving each row of a set a value of its own, for each set of table rows.
 
     Where the estimator calls for it, the statistic is scaled by its mean (Satorra, 2000). A release that
@@ -32,7 +32,7 @@ def release_tests(analysis: Analysis, sets: Sequence[Sequence[int]]) -> list[Chi
     rows = np.flatnonzero(owners >= 0)
     rows = rows[solution.structure.map.varies.ravel()[solution.structure.map.cells[owners[rows]]]]
     fitted[rows] = analysis.state.row_gradients(owners[rows].tolist()).T
-    meat = _meat(Sandwich(released, analysis.options))
+    meat = _meat(MomentSandwich(released, analysis.options))
     assert solution.inverse_information is not None
     # lavaan's multiplier: N for a likelihood, and (N - G)²/N for least squares
     total = analysis.sample.total
@@ -50,7 +50,7 @@ def release_tests(analysis: Analysis, sets: Sequence[Sequence[int]]) -> list[Chi
     return tests
 
 
-def _released(analysis: Analysis, freed: Sequence[int]) -> Solution:
+def _released(analysis: MomentAnalysis, freed: Sequence[int]) -> MomentSolution:
     """Return the fit as a point in the model that has these rows free. It need not be identified."""
     table, solution, sample = analysis.table, analysis.solution, analysis.sample
     rows, leaders = list(table.rows), list(table.leaders)
@@ -60,12 +60,11 @@ def _released(analysis: Analysis, freed: Sequence[int]) -> Solution:
     structure = compile_model(table, sample.variables, solution.discrepancy.joint, sample.given)
     owners = structure.map.owners
     theta = np.where(owners < 0, 0.0, analysis.estimates.est[owners])
-    return Solution(
-        structure, solution.discrepancy, MomentObjective(structure, solution.discrepancy)(theta), 0, None
-    )
+    objective = MomentObjective(structure, solution.discrepancy)
+    return MomentSolution(objective, objective(theta), 0, None)
 
 
-def _meat(parts: Sandwich) -> Arrow | None:
+def _meat(parts: MomentSandwich) -> Curvature | None:
     """Return the covariance of the scores, or None where that is the information."""
     test = parts.options.test
     if test == "yuan.bentler.mplus":

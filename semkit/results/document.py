@@ -3,20 +3,11 @@
 import textwrap
 from collections.abc import Sequence
 from html import escape
-from typing import NamedTuple, Self
+from typing import Self
 
-from semkit.messages import display_width
+from semkit.messages import Section, display_width
 
 WIDTH = 88
-
-
-class Section(NamedTuple):
-    """The first cell of a row is its name. A row with no other cell is a subheading or a sentence."""
-
-    title: str
-    rows: Sequence[Sequence[str]] = ()
-    header: Sequence[str] = ()
-    paragraphs: Sequence[str] = ()
 
 
 class Summary(str):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from semkit.inference.analysis import Analysis
-from semkit.results.document import Section
+from semkit.messages import Section
 from semkit.results.formats import count, probability, rounded
 
 _Line = tuple[str, str, Callable[[float], str]]  # Caption, measure and format
@@ -56,17 +56,11 @@ _METHODS = {
 
 def fit_sections(analysis: Analysis) -> Iterator[Section]:
     measures = analysis.measures
-    if "df" not in measures:
-        remark = (
-            "With data() there is no saturated model, so no chi-square test and no fit indices. "
-            "Compare models by their log-likelihoods or information criteria."
-        )
-        yield Section("Model test", paragraphs=[remark])
-    elif measures["df"] > 0:
+    if measures.get("df", 0) > 0:
         test, *others = (_section(title, lines, measures) for title, lines in _TESTS.items())
         yield test._replace(title=test.title + _METHODS.get(analysis.options.test, ""))
         yield from others
-    else:
+    elif "df" in measures:
         remark = "The model is saturated (0 degrees of freedom), so its fit cannot be tested or indexed."
         if measures["chisq"] > 1e-4:
             remark += f" Even so it does not reproduce the data: chi-square is {rounded(measures['chisq'])}."

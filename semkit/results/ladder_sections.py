@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from semkit.inference.analysis import Analysis
-from semkit.messages import listing
-from semkit.results.document import Section
+from semkit.inference.moments import MomentAnalysis
+from semkit.messages import Section, listing
 from semkit.results.formats import count, probability, rounded
 
 _MOST_SHOWN = 5  # Score tests
@@ -21,7 +20,7 @@ _TESTS = {
 
 
 def ladder_sections(
-    analyses: Mapping[str, Analysis],
+    analyses: Mapping[str, MomentAnalysis],
     table: pd.DataFrame,
     notes: Sequence[str],
     alpha: float,
@@ -52,7 +51,7 @@ def ladder_sections(
         yield Section("Result", paragraphs=["No step could be tested."])
 
 
-def _problems(analyses: Mapping[str, Analysis]) -> list[str]:
+def _problems(analyses: Mapping[str, MomentAnalysis]) -> list[str]:
     steps: dict[str, list[str]] = {}
     for step, analysis in analyses.items():
         for text in (problem.text for problem in analysis.problems if problem.serious):
@@ -80,7 +79,7 @@ def _caption(measure: str) -> str:
 
 
 def _failure(
-    analysis: Analysis, alpha: float, step: str, tests: pd.DataFrame, freed: list[str], pvalue: float
+    analysis: MomentAnalysis, alpha: float, step: str, tests: pd.DataFrame, freed: list[str], pvalue: float
 ) -> Iterator[Section]:
     verdict = [f"The {step} step fails at the {alpha:g} level, so later steps rest on a rejected model."]
     if not freed:

@@ -9,8 +9,9 @@ import pandas as pd
 from semkit.algebra.dense import Array, diagonal
 from semkit.inference import residuals
 from semkit.inference.analysis import Analysis
+from semkit.inference.moments import of_moments
 from semkit.lisrel.moments import Moments
-from semkit.results.tables import AT_THE_MEANS, marked
+from semkit.results.tables import marked
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -66,14 +67,13 @@ def _thresholds(analysis: Analysis, block: int) -> tuple[list[int], list[str]]:
 
 
 def implied_moments(analysis: Analysis, block: int) -> LabelledMoments:
-    if analysis.sample.varies:
-        return replace(_labelled(analysis, analysis.state.moments, block), note=AT_THE_MEANS)
-    return _labelled(analysis, analysis.sandwich.implied, block)
+    return replace(_labelled(analysis, analysis.implied(), block), note=analysis.moments_note)
 
 
 def residual_moments(analysis: Analysis, kind: str, block: int) -> LabelledMoments:
-    analysis.require_common_moments("Residuals", "Fit shared times for them, or look at plot_trajectories().")
-    moments = residuals.of_kind(kind, analysis.sandwich)
+    moments = residuals.of_kind(
+        kind, of_moments(analysis, "Residuals", "See what fit.summary() offers.").sandwich
+    )
     cov = np.where(analysis.sample.covered, moments.cov, np.nan)
     return _labelled(analysis, moments._replace(cov=cov), block)
 

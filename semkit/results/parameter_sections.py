@@ -5,8 +5,8 @@ from typing import Any
 
 from semkit.graph.table import Parameter, Status
 from semkit.inference.analysis import Analysis
+from semkit.messages import Section
 from semkit.results import tables
-from semkit.results.document import Section
 from semkit.results.formats import number, probability, rounded
 from semkit.results.matrices import r_squared
 
@@ -36,7 +36,7 @@ def parameter_sections(analysis: Analysis) -> Iterator[Section]:
             blocks[row.block][kind_shown(row)].append((row, result))
     for block, kinds in enumerate(blocks):
         explained = r_squared(analysis, block)
-        ending = (f", group {table.groups[block]}" if table.groups else "") + suffix
+        ending = (f", {table.block_name(block)}" if table.labels else "") + suffix
         for kind, rows in kinds.items():
             if rows:
                 yield Section(TITLES[kind] + ending, list(_lines(kind, rows, set(explained.index))), _HEADER)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from semkit.inference.analysis import Analysis
+from semkit.inference.moments import MomentAnalysis
+from semkit.messages import Section
 from semkit.results import tables
-from semkit.results.document import Section
 from semkit.results.formats import count, number, probability, rounded
 from semkit.results.parameter_sections import TITLES, is_shown, kind_shown
 
@@ -30,7 +30,7 @@ _TEST = (
 
 
 def pooled_sections(
-    first: Analysis,
+    first: MomentAnalysis,
     problems: Sequence[str],
     test: str,
     df_complete: float,
@@ -58,7 +58,7 @@ def pooled_sections(
     yield from _parameters(first, estimates)
 
 
-def _parameters(first: Analysis, estimates: pd.DataFrame) -> Iterator[Section]:
+def _parameters(first: MomentAnalysis, estimates: pd.DataFrame) -> Iterator[Section]:
     table, results = first.table, [row for _, row in estimates.iterrows()]
     reported = tables.reported_rows(table)
     lines: dict[tuple[int, str], list[tuple[str, ...]]] = {
@@ -71,7 +71,7 @@ def _parameters(first: Analysis, estimates: pd.DataFrame) -> Iterator[Section]:
     for (block, kind), rows in lines.items():
         if rows:
             yield Section(
-                TITLES[kind] + (f", group {table.groups[block]}" if table.groups else ""), rows, _HEADER
+                TITLES[kind] + (f", {table.block_name(block)}" if table.labels else ""), rows, _HEADER
             )
     if defined := results[len(reported) :]:
         yield Section("Defined parameters", [(result["lhs"], *_cells(result)) for result in defined], _HEADER)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from semkit.inference.analysis import Analysis
-from semkit.messages import counted, listing
-from semkit.results.document import Section, Summary
+from semkit.messages import Section, counted, listing
+from semkit.results.document import Summary
 from semkit.results.fit_sections import fit_sections
 from semkit.results.formats import count, rounded
 from semkit.results.parameter_sections import parameter_sections
@@ -26,7 +26,7 @@ _MISSING = {"fiml": "full-information ML", "pairwise": "pairwise", "listwise": "
 def summary(analysis: Analysis) -> Summary:
     sections = [*_problems(analysis), _overview(analysis), _data(analysis)]
     if analysis.solution.converged:
-        sections += fit_sections(analysis)
+        sections += [*fit_sections(analysis), *analysis.sections()]
     return Summary.of([*sections, *parameter_sections(analysis)])
 
 

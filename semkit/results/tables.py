@@ -14,7 +14,6 @@ from semkit.inference.analysis import Analysis
 from semkit.inference.delta import Estimates, row_values
 
 NOT_CONVERGED = "NOT CONVERGED"
-AT_THE_MEANS = "at the means of the data() columns"
 _Table = TypeVar("_Table", pd.DataFrame, "pd.Series[float]")
 
 
@@ -31,7 +30,7 @@ def estimates(analysis: Analysis, level: float) -> pd.DataFrame:
 
 def standardized(analysis: Analysis, level: float) -> pd.DataFrame:
     frame = _parameter_frame(analysis, analysis.standardized, level, {})
-    return frame.rename_axis(columns=AT_THE_MEANS) if analysis.sample.varies else frame
+    return frame.rename_axis(columns=analysis.moments_note)
 
 
 def require_level(level: float) -> None:
@@ -47,9 +46,9 @@ def _parameter_frame(
     names = [(row.lhs, row.op, row.rhs, row.label or row.equal) for row in table.rows]
     names += [(defined_name(d), ":=", d.rhs, defined_name(d)) for d in table.formulas.definitions]
     columns: dict[str, Any] = dict(zip(("lhs", "op", "rhs", "label"), zip(*names, strict=True), strict=True))
-    if table.groups:
-        labels = [table.groups[row.block] for row in table.rows] + [None] * len(table.formulas.definitions)
-        columns["group"] = pd.Series(labels, dtype=object if table.formulas.definitions else None)
+    for kind, by_block in table.labels.items():
+        labels = [by_block[row.block] for row in table.rows] + [None] * len(table.formulas.definitions)
+        columns[kind] = pd.Series(labels, dtype=object if table.formulas.definitions else None)
     est, se = values
     z = est / np.where(se > 0, se, np.nan)
     margin = special.ndtri((1 + level) / 2) * se

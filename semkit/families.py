@@ -1,0 +1,23 @@
+"""The families of models. Each takes a job through the pipeline in its own way, to an Analysis."""
+
+from typing import Protocol
+
+from semkit import varying
+from semkit.inference import moments
+from semkit.inference.analysis import Analysis
+from semkit.preparation import Job, prepare
+
+
+class Family(Protocol):
+    def applies(self, job: Job) -> bool: ...
+
+    def analyse(self, job: Job) -> Analysis: ...
+
+
+# The first that applies takes the job, and refuses what it cannot combine with its own feature.
+FAMILIES: tuple[Family, ...] = (varying,)
+
+
+def analyse(job: Job) -> Analysis:
+    family = next((family for family in FAMILIES if family.applies(job)), None)
+    return family.analyse(job) if family else moments.analyse(*prepare(job))

@@ -1,0 +1,60 @@
+"""The analysis of a moment structure: ML, FIML and the least-squares estimators."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from semkit.data.sample import Sample
+from semkit.errors import ModelError
+from semkit.estimation.catalogue import DISCREPANCIES
+from semkit.estimation.objective import MomentObjective
+from semkit.estimation.setting import Setting
+from semkit.estimation.solution import MomentSolution
+from semkit.estimation.solve import solve
+from semkit.graph.table import ParameterTable
+from semkit.inference.analysis import Analysis, on_first_use
+from semkit.inference.chisquare import ModelTest, model_test
+from semkit.inference.covariance import MomentSandwich
+from semkit.inference.measures import fit_measures
+from semkit.lisrel.moments import Moments
+from semkit.lisrel.structure import compile_model
+from semkit.messages import Problem
+from semkit.options import Options
+
+
+@dataclass(frozen=True, eq=False)
+class MomentAnalysis(Analysis):
+    solution: MomentSolution
+
+    @cached_property
+    def sandwich(self) -> MomentSandwich:
+        return MomentSandwich(self.solution, self.options)
+
+    @on_first_use
+    def test(self) -> ModelTest:
+        return model_test(self.sandwich, self.setting)
+
+    def fit_measures(self) -> dict[str, float]:
+        return fit_measures(self.sandwich, self.setting, self.test)
+
+    def implied(self) -> Moments:
+        return self.sandwich.implied
+
+
+def analyse(
+    table: ParameterTable, sample: Sample, options: Options, problems: list[Problem]
+) -> MomentAnalysis:
+    """Fit the model. `problems` are those already known."""
+    setting = Setting.of(table, sample, options)
+    discrepancy = DISCREPANCIES[options.discrepancy](setting)
+    structure = compile_model(table, sample.variables, discrepancy.joint, sample.given)
+    solution = solve(MomentObjective(structure, discrepancy), setting.count(table), options.max_iter)
+    return MomentAnalysis(setting, solution, (*sample.problems, *problems))
+
+
+def of_moments(analysis: Analysis, results: str, remedy: str) -> MomentAnalysis:
+    """Return the analysis if it is of a moment structure, or else refuse results, named in the plural."""
+    if not isinstance(analysis, MomentAnalysis):
+        raise ModelError(
+            f"{results} need one set of moments for all rows, but {analysis.why_no_moments}. {remedy}"
+        )
+    return analysis

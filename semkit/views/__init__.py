@@ -1,0 +1,1 @@
+"""The methods of Fit, a class for each topic."""

@@ -1,0 +1,50 @@
+"""What all of a fit's methods share."""
+
+from collections.abc import Hashable
+from typing import TypedDict
+
+import pandas as pd
+
+from semkit.data.design import label_text
+from semkit.errors import OptionError
+from semkit.inference.analysis import Analysis
+from semkit.messages import listing
+from semkit.model import Model
+
+_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+_NOUNS = {"group": "group", "level": "level", "latent_class": "latent class"}
+
+
+class BlockChoice(TypedDict, total=False):
+    """Which part of the model a table is for. Each is needed only if the fit has several."""
+
+    group: Hashable | None
+    level: int | None
+    latent_class: int | None
+
+
+class View:
+    def __init__(self, model: Model, analysis: Analysis, data: pd.DataFrame | None = None) -> None:
+        self.model = model
+        self._analysis = analysis
+        # The rows as they were fitted, whatever the user does to the frame later.
+        self._data = None if data is None else data.copy(deep=not _COPY_ON_WRITE)
+
+    def _block(self, choice: BlockChoice) -> int:
+        labels = self._analysis.table.labels
+        for kind, label in choice.items():
+            if kind not in _NOUNS:
+                raise OptionError(f"There is no option {kind!r}. Choose a part with {listing(_NOUNS, 'or')}.")
+            if label is not None and kind not in labels:
+                plural = _NOUNS[kind] + ("es" if kind == "latent_class" else "s")
+                raise OptionError(f"{kind}={label!r} was given, but the fit has no {plural}. Remove it.")
+        blocks = list(range(len(self._analysis.table.roles)))
+        for kind, by_block in labels.items():
+            known, wanted = list(dict.fromkeys(by_block)), choice.get(kind)
+            if wanted is not None or len(known) > 1:
+                blocks = [block for block in blocks if label_text(by_block[block]) == label_text(wanted)]
+            if not blocks:
+                raise OptionError(
+                    f"Say which {_NOUNS[kind]} is meant: pass {kind}={listing(map(repr, known), 'or')}."
+                )
+        return blocks[0]
