@@ -1,0 +1,118 @@
+"""Factor scores and predictions, for the fitted rows or for new ones."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from semkit.algebra.threads import threads_for
+from semkit.data.coding import Codebook, codebook_of, coded_rows
+from semkit.data.design import label_text
+from semkit.errors import ConvergenceError, DataError, ModelError, OptionError, SemkitWarning
+from semkit.graph.paths import Roles
+from semkit.inference.scoring import METHODS, Request
+from semkit.messages import listing, suggestion
+from semkit.preparation import DataLike, as_frame
+from semkit.views.base import View
+
+
+class Scoring(View):
+    def scores(
+        self,
+        data: DataLike = None,
+        method: str | None = None,
+        *,
+        se: bool = False,
+        group: Hashable | None = None,
+    ) -> pd.DataFrame:
+        """A column per latent variable, indexed like the data. Each row is scored from the values it has.
+
+        For normal variables 'regression' (the default), 'map' and 'eap' are the posterior mean, and
+        'bartlett' and 'ml' the unbiased score. `se` adds a column `<name>_se` for each. `group` scores all
+        rows as members of one group, in place of reading the group column.
+        """
+        if method is not None and (method := str(method).lower()) not in METHODS:
+            advice = suggestion(method, METHODS, f"The choices are {listing(map(repr, METHODS))}.")
+            raise OptionError(f"method={method!r} is not available. {advice}")
+        if not any(roles.latent for roles in self._analysis.table.roles):
+            raise ModelError("The model has no latent variable to score. For its outcomes, use predict().")
+        return self._scored(data, self._codebook(), Request(method, se), group)
+
+    def predict(
+        self,
+        data: DataLike = None,
+        outcomes: str | Sequence[str] | None = None,
+        *,
+        predictors: str | Sequence[str] | None = None,
+        se: bool = False,
+        group: Hashable | None = None,
+    ) -> pd.DataFrame:
+        """The expected value of observed `outcomes`, given the `predictors` that each row has.
+
+        By default the outcomes are the dependent variables that predict nothing, a factor's indicators
+        standing for it, and the predictors are all other variables. The outcomes' own values are never read.
+        `se` adds the standard deviation of each outcome about its prediction.
+        """
+        book = self._codebook()
+        given = None if predictors is None else _variables(predictors, "predictors", book)
+        if outcomes is None:
+            final = (
+                name for roles in self._analysis.table.roles for name in _observed(roles, roles.outcomes)
+            )
+            outcomes = [name for name in final if name not in (given or ())]
+        wanted = _variables(outcomes, "outcomes", book)
+        if not wanted:
+            raise OptionError("There is no outcome to predict. Name observed variables in outcomes=.")
+        if given is not None:
+            if both := [name for name in wanted if name in given]:
+                raise OptionError(f"Both outcomes= and predictors= name {listing(both)}. Remove it from one.")
+            read = (x for x in book.read if x in given or set(book.products.get(x, (x,))) <= set(given))
+            book = book._replace(read=tuple(read))
+        if not (book := book.without(wanted)).read:
+            raise OptionError("There is no variable left to predict from. Name fewer in outcomes=.")
+        return self._scored(data, book, Request(None, se, wanted), group)
+
+    def _codebook(self) -> Codebook:
+        return codebook_of(self._analysis.table, self._analysis.sample, self._analysis.options)
+
+    def _scored(
+        self, data: DataLike, book: Codebook, request: Request, group: Hashable | None
+    ) -> pd.DataFrame:
+        if not self._analysis.solution.converged:
+            raise ConvergenceError("The fit did not converge, so it gives no scores or predictions.", self)
+        frame = self._data if data is None else as_frame(data)
+        if frame is None:
+            raise DataError("The fit holds no rows. Pass those to score as data.")
+        position = None
+        if group is not None:
+            labels = [label_text(label) for label in book.groups]
+            if label_text(group) not in labels:
+                advice = f"It has {listing(labels)}." if labels else "Remove it."
+                raise OptionError(f"group={group!r} was given, but the fit has no such group. {advice}")
+            position = labels.index(label_text(group))
+        rows = coded_rows(frame, book, group=position, is_fitted=data is None)
+        if rows.problems:
+            warnings.warn("\n".join(problem.text for problem in rows.problems), SemkitWarning, stacklevel=3)
+        with threads_for(len(book.variables)):
+            names, mean, sd = self._analysis.score_rows(rows, request)
+        if request.errors and sd is not None:
+            names, mean = (*names, *(f"{name}_se" for name in names)), np.hstack([mean, sd])
+        return pd.DataFrame(mean, frame.index, list(names), copy=False)
+
+
+def _variables(names: str | Sequence[str], option: str, book: Codebook) -> tuple[str, ...]:
+    names = (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+    for name in names:
+        if name not in book.read:
+            advice = suggestion(str(name), book.read, f"It has {listing(book.read)}.")
+            raise OptionError(
+                f"{option}= names {name!r}, which is no observed variable of the model. {advice}"
+            )
+    return names
+
+
+def _observed(roles: Roles, names: Sequence[str]) -> list[str]:
+    """Replace each latent variable by its indicators."""
+    below = roles.indicators | roles.composites
+    return [x for name in names for x in (_observed(roles, below[name]) if name in below else [name])]
