@@ -13,7 +13,8 @@ from semkit.results import matrices, tables
 from semkit.results.document import Summary
 from semkit.results.matrices import LabelledMoments
 from semkit.results.summary import summary
-from semkit.views.base import BlockChoice, View
+from semkit.views.base import BlockChoice
+from semkit.views.scores import Scoring
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from semkit.diagram import Diagram, DiagramOptions
 
 
-class Fit(View):
+class Fit(Scoring):
     """A fitted model, as cfa(), sem() and growth() return it. Every table is a fresh copy."""
 
     @property

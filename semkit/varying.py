@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import networkx as nx
 import numpy as np
 
+from semkit.data.coding import CodedRows
 from semkit.data.definitions import Use, column_mean, sample_with_definitions
 from semkit.data.sample import Sample
 from semkit.errors import ModelError, OptionError
@@ -20,6 +21,8 @@ from semkit.graph.paths import arrow
 from semkit.graph.table import ParameterTable
 from semkit.inference.analysis import Analysis
 from semkit.inference.measures import likelihood_measures
+from semkit.inference.normal_scores import normal_scores
+from semkit.inference.scoring import Request, Scores
 from semkit.lisrel.structure import compile_model
 from semkit.messages import Problem, Section
 from semkit.options import Options
@@ -45,6 +48,9 @@ class VaryingAnalysis(Analysis):
         assert likelihood is not None
         loglik = likelihood.saturated_loglik() - float(self.sample.nobs @ self.solution.point.misfit.value)
         return likelihood_measures(loglik, self.sandwich, self.sample.total)
+
+    def score_rows(self, rows: CodedRows, request: Request) -> Scores:
+        return normal_scores(self.state, self.sample, rows, request)
 
     def sections(self) -> Iterator[Section]:
         remark = (

@@ -15,7 +15,7 @@ from semkit.data.sample import Cases, Sample, in_group
 from semkit.data.saturated import saturated_moments
 from semkit.data.screening import require_variation, screen
 from semkit.errors import DataError, ModelError, ModelSyntaxError
-from semkit.messages import Problem, counted
+from semkit.messages import counted
 from semkit.syntax.expressions import Dual, Expression, evaluate, names_in
 from semkit.syntax.parser import parse
 
@@ -44,27 +44,26 @@ def formula_of(source: str) -> Expression | None:
     return formula.right
 
 
-def _read(
-    frame: pd.DataFrame, columns: Columns, uses: Sequence[Use]
-) -> tuple[dict[str, Array], list[Problem]]:
-    """Return the values (n,) of every source, and of every column that a formula uses."""
+def read_sources(
+    frame: pd.DataFrame, columns: Columns, lines: Mapping[str, int]
+) -> tuple[dict[str, Array], list[str]]:
+    """Return the values (n,) of the sources on these model lines and of their columns, and those columns."""
     formulas: dict[str, Expression] = {}
     places: dict[str, str] = {}
-    for use in uses:
-        names = [use.source]
-        if use.source not in columns and (formula := formula_of(use.source)):
-            formulas[use.source], names = formula, names_in(formula)
-        places |= dict.fromkeys(names, f"Model line {use.line}")
+    for source, line in lines.items():
+        names = [source]
+        if source not in columns and (formula := formula_of(source)):
+            formulas[source], names = formula, names_in(formula)
+        places |= dict.fromkeys(names, f"Model line {line}")
     columns.require(places)
     values = {name: numbers(frame[columns[name]]) for name in places}
-    problems = screen(np.reshape(list(values.values()), (-1, len(frame))), list(places), frame.index)
     scope = {name: Dual(column) for name, column in values.items()}
     for source, formula in formulas.items():
         result = evaluate(formula, scope).value + np.zeros(len(frame))
         # min() and max() would pass over a gap.
         gaps = np.isnan(sum(values[name] for name in names_in(formula))) | ~np.isfinite(result)
         values[source] = np.where(gaps, np.nan, result)
-    return values, problems
+    return values, list(places)
 
 
 def _lacking(
@@ -94,7 +93,8 @@ def sample_with_definitions(
     frame: pd.DataFrame, rows: Rows, uses: Sequence[Use], fixed: Sequence[Sequence[str]], listwise: bool
 ) -> Sample:
     """`rows` were read from `frame`, and `fixed` names each block's fixed covariates."""
-    values, problems = _read(frame, Columns(frame.columns), uses)
+    values, plain = read_sources(frame, Columns(frame.columns), {use.source: use.line for use in uses})
+    problems = screen(np.reshape([values[name] for name in plain], (-1, len(frame))), plain, frame.index)
     rows = replace(
         rows,
         values=np.vstack([rows.values, *values.values()]),  # So that they are sorted and split together

@@ -25,14 +25,18 @@ def screen(values: Array, names: Sequence[str], index: "pd.Index[int]") -> list[
         if low != low:
             raise DataError(f"The column {name} has no values. Remove it from the model.")
         if max(-low, high) > LARGEST:
-            row = int(np.nanargmax(np.abs(column)))
-            raise DataError(
-                f"The column {name} holds {column[row]:g} in the row with index {index[row]}, which is too "
-                "large to analyse. Correct it, or replace it with NaN if it means missing."
-            )
+            refuse_huge(column, name, index)
         if low in MISSING_CODES or high in MISSING_CODES:
             problems += _missing_codes(name, column[~np.isnan(column)])
     return problems
+
+
+def refuse_huge(column: Array, name: str, index: "pd.Index[int]") -> None:
+    for row in np.flatnonzero(np.abs(column) > LARGEST)[:1].tolist():
+        raise DataError(
+            f"The column {name} holds {column[row]:g} in the row with index {index[row]}, which is too "
+            "large to analyse. Correct it, or replace it with NaN if it means missing."
+        )
 
 
 def _missing_codes(name: str, column: Array) -> Iterator[Problem]:

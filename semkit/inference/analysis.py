@@ -11,7 +11,9 @@ from typing import ClassVar, TypeVar
 
 from semkit.algebra.arrow import Covariance
 from semkit.algebra.threads import threads_for
+from semkit.data.coding import CodedRows
 from semkit.data.sample import Sample
+from semkit.errors import ModelError
 from semkit.estimation.means import centring_advice
 from semkit.estimation.setting import Setting
 from semkit.estimation.solution import Solution
@@ -19,6 +21,7 @@ from semkit.graph.table import ParameterTable
 from semkit.inference.admissibility import solution_problems
 from semkit.inference.covariance import Sandwich, error_problems
 from semkit.inference.delta import Estimates, with_errors
+from semkit.inference.scoring import Request, Scores
 from semkit.inference.standardize import Standardizer
 from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import State
@@ -110,6 +113,10 @@ class Analysis(ABC):
     def implied(self) -> Moments:
         """The implied moments, as users compare them with the sample's."""
         return self.state.moments
+
+    def score_rows(self, rows: CodedRows, request: Request) -> Scores:
+        """Score any rows from the estimates and the sample's metadata alone: a saved fit has no cases."""
+        raise ModelError("Scores and predictions are not available for this kind of model.")
 
     def sections(self) -> Iterable[Section]:
         """What the summary says of this family alone, after the fit and before the parameters."""

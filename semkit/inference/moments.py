@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from semkit.data.coding import CodedRows
 from semkit.data.sample import Sample
 from semkit.errors import ModelError
 from semkit.estimation.catalogue import DISCREPANCIES
@@ -15,6 +16,8 @@ from semkit.inference.analysis import Analysis, on_first_use
 from semkit.inference.chisquare import ModelTest, model_test
 from semkit.inference.covariance import MomentSandwich
 from semkit.inference.measures import fit_measures
+from semkit.inference.normal_scores import normal_scores
+from semkit.inference.scoring import Request, Scores
 from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import compile_model
 from semkit.messages import Problem
@@ -38,6 +41,14 @@ class MomentAnalysis(Analysis):
 
     def implied(self) -> Moments:
         return self.sandwich.implied
+
+    def score_rows(self, rows: CodedRows, request: Request) -> Scores:
+        if self.sample.categories:
+            raise ModelError(
+                "Scores and predictions are not available for least-squares fits of ordinal variables. "
+                "Fit the variables as continuous to score them."
+            )
+        return normal_scores(self.state, self.sample, rows, request)
 
 
 def analyse(
