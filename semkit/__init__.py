@@ -16,6 +16,7 @@ from semkit.errors import (
 )
 from semkit.fit import Fit
 from semkit.fitting import cfa, growth, sem
+from semkit.irt import irt
 from semkit.ladder import Invariance, invariance
 from semkit.model import Model
 from semkit.options import FitOptions
@@ -47,6 +48,7 @@ __all__ = [
     "from_long",
     "growth",
     "invariance",
+    "irt",
     "pool",
     "read_data",
     "sem",

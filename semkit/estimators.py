@@ -63,6 +63,9 @@ _FULL_INFORMATION = ("ML", "MLR", "MLF")
 
 def resolve(options: Options, facts: Facts) -> Options:
     """Return the options with every default filled in, or raise an error for those that cannot hold."""
+    for name in ("link", "family", "integration_points"):
+        if getattr(options, name):
+            raise OptionError(f"{name}= applies to marginal ML. Pass estimator='MML', or remove it.")
     estimator = options.estimator or ("WLSMV" if facts.ordinal else "ML")
     recipe = _recipe(estimator, options, facts)
     missing = _missing(estimator, options, facts)
@@ -100,7 +103,8 @@ def _recipe(estimator: str, options: Options, facts: Facts) -> Recipe:
         if estimator not in _ORDINAL:
             raise OptionError(
                 f"estimator={estimator!r} is for continuous data, but {listing(facts.ordinal)} are ordinal. "
-                f"Choose {listing(_ORDINAL, 'or')}, or pass ordered=False to treat numbers as continuous."
+                f"Choose {listing([*_ORDINAL, 'MML'], 'or')}, or pass ordered=False to treat numbers as "
+                "continuous."
             )
         return _ORDINAL[estimator]
     if estimator in ("DWLS", "WLSM", "WLSMV") and options.ordered is not False:

@@ -5,6 +5,7 @@ from typing import Protocol
 from semkit import varying
 from semkit.inference import moments
 from semkit.inference.analysis import Analysis
+from semkit.marginal import family as marginal
 from semkit.preparation import Job, prepare
 
 
@@ -15,7 +16,7 @@ class Family(Protocol):
 
 
 # The first that applies takes the job, and refuses what it cannot combine with its own feature.
-FAMILIES: tuple[Family, ...] = (varying,)
+FAMILIES: tuple[Family, ...] = (marginal, varying)
 
 
 def analyse(job: Job) -> Analysis:

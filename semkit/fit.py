@@ -14,6 +14,7 @@ from semkit.results.document import Summary
 from semkit.results.matrices import LabelledMoments
 from semkit.results.summary import summary
 from semkit.views.base import BlockChoice
+from semkit.views.items import ItemResponses
 from semkit.views.scores import Scoring
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from semkit.diagram import Diagram, DiagramOptions
 
 
-class Fit(Scoring):
+class Fit(ItemResponses, Scoring):
     """A fitted model, as cfa(), sem() and growth() return it. Every table is a fresh copy."""
 
     @property

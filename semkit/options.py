@@ -24,6 +24,9 @@ class FitOptions(TypedDict, total=False):
     missing: str | None
     aux: str | Sequence[str] | None
     ordered: bool | str | Sequence[str] | None
+    link: str | None
+    family: Mapping[str, str] | None
+    integration_points: int | None
     parameterization: str | None
     group: str | None
     group_label: Sequence[Hashable] | None
@@ -54,6 +57,9 @@ class Options:
     missing: str | None = None
     aux: tuple[str, ...] = ()
     ordered: bool | tuple[str, ...] | None = None
+    link: str | None = None
+    family: tuple[tuple[str, str], ...] = ()  # Variables and their families
+    integration_points: int | None = None
     parameterization: str | None = None
     group: str | None = None
     group_label: tuple[Hashable, ...] = ()
@@ -162,6 +168,21 @@ def _ordered(name: str, value: Any) -> bool | tuple[str, ...]:
     return bool(value) if isinstance(value, bool | np.bool_) else _texts(name, value)
 
 
+def _families(name: str, value: Any) -> tuple[tuple[str, str], ...]:
+    if not isinstance(value, Mapping):
+        raise OptionError(f"{name} maps columns to families, as in {name}={{'visits': 'poisson'}}.")
+    read = one_of(
+        "normal", "ordinal", "guessing", "partial_credit", "nominal", "poisson", "negative_binomial"
+    )
+    return tuple((_text(name, column), read(name, kind)) for column, kind in value.items())
+
+
+def _points(name: str, value: Any) -> int:
+    if not 3 <= _count(name, value) <= 200:
+        raise OptionError(f"{name} must be from 3 to 200, not {value!r}.")
+    return int(value)
+
+
 def _bounds(name: str, value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "wide" if value else "none"
@@ -174,11 +195,15 @@ def _group_equal(name: str, value: Any) -> frozenset[str]:
 
 _READERS: dict[str, _Reader] = {
     "estimator": one_of(
-        *["ML", "MLR", "MLM", "MLMV", "MLF", "GLS", "WLS", "ULS", "DWLS", "WLSM", "WLSMV", "ULSM", "ULSMV"]
+        *["ML", "MLR", "MLM", "MLMV", "MLF", "GLS", "WLS", "ULS", "DWLS", "WLSM", "WLSMV", "ULSM", "ULSMV"],
+        "MML",
     ),
     "missing": one_of("fiml", "pairwise", "listwise", ml="fiml", ml_x="fiml", fiml_x="fiml", direct="fiml"),
     "aux": _texts,
     "ordered": _ordered,
+    "link": one_of("logit", "probit"),
+    "family": _families,
+    "integration_points": _points,
     "parameterization": one_of("delta", "theta"),
     "group": _text,
     "group_label": _labels,

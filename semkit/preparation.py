@@ -198,6 +198,8 @@ def _wanted(blocks: Sequence[Block], options: Options) -> Wanted:
         places |= {
             name: f"Model line {graph.nodes[name]['line']}" for name in roles.observed if name not in places
         }
-    products = {name: parts for block in blocks for name, parts in block.roles.products.items()}
+    products = {
+        name: parts for block in blocks for name, parts in block.roles.products.items() if name in places
+    }
     variables = [block.roles.observed + options.aux for block in blocks]
     return Wanted(places | dict.fromkeys(options.aux, "aux="), products, variables)

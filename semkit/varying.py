@@ -65,7 +65,7 @@ def applies(job: Job) -> bool:
 
 
 def analyse(job: Job) -> VaryingAnalysis:
-    refuse_unsupported(job.syntax)
+    refuse_unsupported(job.syntax, allowed=("data()",))
     line = next(s.line for s in job.syntax.statements if any(setting.data for setting in s.settings))
     frame = job.rows_for(f"Model line {line}: data()")
     blocks, rows, facts, columns = read(job.syntax, frame, job.options)

@@ -45,19 +45,20 @@ def parameter_table(
     return ParameterTable(tuple(rows), roles, tuple(leaders), tuple(equalities), bound, has_means, labels)
 
 
-def refuse_unsupported(syntax: Syntax) -> None:
-    """Raise ModelError for syntax that parses, but that no estimator gives a meaning to yet."""
+def refuse_unsupported(syntax: Syntax, allowed: Sequence[str] = ()) -> None:
+    """Raise ModelError for syntax that belongs to another family of models."""
     latent = {s.lhs for s in syntax.statements if s.op in ("=~", "<~")}
     for s in syntax.statements:
         features = {
             "level: or class: blocks": any(kind != "group" for kind, _ in s.block),
             "efa()": s.efa is not None,
             "rv()": any(setting.rv for setting in s.settings),
+            "data()": any(setting.data for setting in s.settings),
             "products of latent variables": not latent.isdisjoint(s.parts + s.lhs_parts),
         }
         for feature, used in features.items():
-            if used:
+            if used and feature not in allowed:
                 raise ModelError(
-                    f"Model line {s.line}: this version of semkit cannot fit {feature}. "
-                    f"Rewrite or remove {spelled(s.lhs, s.op, s.rhs)}."
+                    f"Model line {s.line}: {feature} cannot be combined with this estimator or the model's "
+                    f"other features. Rewrite or remove {spelled(s.lhs, s.op, s.rhs)}."
                 )

@@ -45,7 +45,7 @@ def require_scales(table: ParameterTable) -> None:
     }
     for block, roles in enumerate(table.roles):
         for factor in roles.latent:
-            if (block, factor) not in scaled:
+            if (block, factor) not in scaled and factor not in roles.products:
                 involved = tuple(
                     table.name(i)
                     for i, row in enumerate(table.rows)
@@ -99,12 +99,13 @@ def _unrelated_predictors(roles: Roles, rows: Sequence[Parameter]) -> Iterator[P
     entered = {*roles.predictors, *(name for names in roles.indicators.values() for name in names)}
     predicting = {name for names in roles.predictors.values() for name in names}
     sources = [n for n in (*roles.latent, *roles.observed) if n not in entered and n in predicting]
+    sources = [name for name in sources if name not in roles.latent_products]
     loose = {
         product: [part for part in parts if part in entered and canonical(product, "~~", part) not in covary]
         for product, parts in roles.products.items()
     }
     for product, parts in loose.items():
-        if parts and product not in entered:
+        if parts and product not in (*entered, *roles.latent, *roles.covariates):
             yield Problem(
                 f"The product {product} is modelled as unrelated to {listing(parts)}, which it contains. "
                 f"That distorts the fit and the standard errors. Add {product} ~~ {' + '.join(parts)}."

@@ -27,10 +27,17 @@ def block_parameters(
     taken = {row.key for row in rows}
     for lhs, op, rhs, (status, value) in _defaults(roles, options):
         row = Parameter(lhs, op, rhs, block, status, value, by_default=status is Status.FIXED)
-        if row.key not in taken:
+        if row.key not in taken and _exists(row, roles):
             rows.append(row)
             taken.add(row.key)
     return rows
+
+
+def _exists(row: Parameter, roles: Roles) -> bool:
+    """A link leaves a variable only its family's parameters, and a latent product follows from its parts."""
+    if row.lhs in roles.linked:
+        return row.key in roles.linked[row.lhs] or (row.op == "~1" and row.lhs not in roles.thresholds)
+    return row.lhs not in roles.products or row.lhs not in roles.latent
 
 
 def _stated(statement: Statement, setting: Setting, roles: Roles, options: Options, block: int) -> Parameter:
@@ -62,7 +69,11 @@ def _require_meaning(statement: Statement, roles: Roles) -> None:
         )
     if op == "~*~" and any(s.fixed is not None and s.fixed <= 0 for s in statement.settings):
         raise ModelError(f"Model line {statement.line}: {lhs}'s scale factor is 1/sd. Fix it above zero.")
-    if op == "|" and int(rhs[1:]) > roles.thresholds[lhs]:
+    if op == "|" and rhs == "g" and lhs not in roles.linked:
+        raise ModelError(
+            f"Model line {statement.line}: {lhs} | g needs estimator='MML' and the family 'guessing'."
+        )
+    if op == "|" and rhs != "g" and int(rhs[1:]) > roles.thresholds[lhs]:
         raise ModelError(
             f"Model line {statement.line}: {lhs} has {roles.thresholds[lhs] + 1} categories, so its last "
             f"threshold is t{roles.thresholds[lhs]}. Remove {lhs} | {rhs}."
@@ -92,6 +103,7 @@ def _defaults(roles: Roles, options: Options) -> Iterator[_Default]:
     covariate = _SAMPLE if options.fixed_x else _FREE
     for name, count in roles.thresholds.items():
         yield from ((name, "|", f"t{i + 1}", _FREE) for i in range(count))
+    yield from ((*key, _FREE) for keys in roles.linked.values() for key in keys)
     yield from _variances(roles, options)
     for a, b in (*combinations(roles.exogenous_factors, 2), *combinations(roles.outcomes, 2)):
         held = options.orthogonal and a in roles.latent and b in roles.latent

@@ -81,7 +81,7 @@ def _is_released(
     if row.lhs in roles.latent:
         if row.op == "~1":  # The means of first-order factors leave nothing for a higher one's to explain.
             first_order = any(name not in roles.latent for name in roles.indicators.get(row.lhs, ()))
-            return "intercepts" in equal and first_order
+            return first_order and ("intercepts" in equal or ("thresholds" in equal and bool(roles.linked)))
         return row.lhs == row.rhs and row.value == 1 and "loadings" in equal
     if row.op == "~1":
         return row.lhs in thresholds

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import networkx as nx
 
 from semkit.errors import ModelError
-from semkit.syntax.statements import Statement
+from semkit.syntax.statements import Key, Statement
 
 if TYPE_CHECKING:
     PathGraph: TypeAlias = nx.MultiDiGraph[str]
@@ -64,6 +64,13 @@ class Roles:
     # The options and the data add these:
     auxiliary: tuple[str, ...] = ()  # Not among `observed`
     thresholds: dict[str, int] = field(default_factory=dict)  # How many each ordinal variable has
+    linked: dict[str, tuple[Key, ...]] = field(
+        default_factory=dict
+    )  # Under a link, with its family's parameters
+
+    @property
+    def latent_products(self) -> list[str]:
+        return [name for name in self.products if name in self.latent]
 
 
 def roles_in(graph: PathGraph) -> Roles:

@@ -60,6 +60,7 @@ class ParameterTable:
     has_means: bool
     # For each way in which blocks differ ('group', 'level', 'latent_class'), every block's label
     labels: Mapping[str, tuple[Hashable, ...]] = field(default_factory=dict)
+    constants: Mapping[Key, float] = field(default_factory=dict)  # Cells that are no parameters
 
     def block_name(self, block: int) -> str:
         """Return 'group a, level 1', or '' for a model of one block."""

@@ -84,7 +84,7 @@ def layout_of(table: ParameterTable, observed: tuple[str, ...]) -> Layout:
         for key, row in zip(row_keys, table.rows, strict=True)
         if row.status in (Status.FREE, Status.DERIVED) or row.rhs in parts or row.lhs in parts
     )
-    keys = list(moving | dict.fromkeys(row_keys))
+    keys = list(moving | dict.fromkeys([*row_keys, *table.constants]))
     latent = dict.fromkeys(name for roles in table.roles for name in roles.latent)
     eta, xi = _structural_variables(keys, latent, observed)
     p, m = len(observed), len(eta) + len(xi)
@@ -104,7 +104,10 @@ def layout_of(table: ParameterTable, observed: tuple[str, ...]) -> Layout:
     slots = {key: i for i, key in enumerate(keys)}
     both = np.where((ops == "|") | (ops == "~*~"), -1, cells)
     cuts = np.array(
-        sorted((observed.index(y), int(t[1:]), i) for (y, op, t), i in slots.items() if op == "|"), np.intp
+        sorted(
+            (observed.index(y), int(t[1:]), i) for (y, op, t), i in slots.items() if op == "|" and t != "g"
+        ),
+        np.intp,
     )
     return Layout(
         observed,

@@ -51,13 +51,17 @@ def compile_model(
     for block, roles in enumerate(table.roles):
         for name in index.keys() - {*roles.observed, *roles.auxiliary, *given}:  # Padded as the sample is
             offset[block, layout.slots[name, "~~", name]] = 1.0
+    for key, value in table.constants.items():
+        offset[:, layout.slots[key]] = value
     nodes = np.array([layout.nodes[name] - len(variables) for name in given], dtype=np.intp)
     mapping, derivation = replace(mapping, offset=offset), _derivation(table, layout, derived)
     return Structure(table, layout, mapping, pairs_of(layout), derivation, derived, nodes, given_moments)
 
 
 def _derivation(table: ParameterTable, layout: Layout, derived: Mask) -> Derivation | None:
-    ordinal = list(dict.fromkeys(name for roles in table.roles for name in roles.thresholds))
+    ordinal = list(
+        dict.fromkeys(name for roles in table.roles for name in roles.thresholds if not roles.linked)
+    )
     composites = table.roles[0].composites
     if any(roles.composites != composites for roles in table.roles) or (composites and ordinal):
         raise ModelError("Composites (<~) need continuous data, and the same indicators in every group.")

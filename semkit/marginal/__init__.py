@@ -1,0 +1,1 @@
+"""Marginal maximum likelihood: link functions, latent products, and the likelihood of mixtures."""

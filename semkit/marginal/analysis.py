@@ -1,0 +1,48 @@
+"""The analysis of a model fitted by marginal maximum likelihood."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from semkit.inference.admissibility import solution_problems
+from semkit.inference.analysis import Analysis
+from semkit.inference.measures import likelihood_measures
+from semkit.marginal.families import Family
+from semkit.marginal.problems import edge_problems, integration_problems, runaway_problems
+from semkit.marginal.search import MarginalSolution
+from semkit.messages import Problem, Section, listing
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalAnalysis(Analysis):
+    solution: MarginalSolution
+    families: Mapping[str, Family]  # Of the linked variables
+
+    why_no_moments = "marginal ML fits the rows themselves"
+
+    def fit_measures(self) -> dict[str, float]:
+        return likelihood_measures(self.solution.check.loglik, self.sandwich, self.sample.total)
+
+    def solution_problems(self) -> Iterator[Problem]:
+        yield from solution_problems(self.solution)
+        yield from edge_problems(self.solution)
+        yield from runaway_problems(self.solution)
+        yield from integration_problems(self.solution)
+
+    def sections(self) -> Iterator[Section]:
+        yield from self.integration_section()
+
+    def integration_section(self) -> Iterator[Section]:
+        objective, check = self.solution.objective, self.solution.check
+        if objective.depth:
+            stratum, rule = max(
+                zip(objective.strata, self.solution.point.rules, strict=True), key=lambda x: x[0].plan.depth
+            )
+            rows = [
+                ("Over", listing(stratum.plan.axes)),
+                ("Dimensions at a time", str(objective.depth)),
+                ("Rule", "grid" if rule.is_shared else "adaptive Gauss-Hermite"),
+                ("Points on an axis", str(max(len(points.at) for points in rule.points))),
+                ("A finer rule changes the log-likelihood by", f"{abs(check.change):.3f}"),
+                ("  and estimates, in standard errors, by", f"{check.shift:.3f}"),
+            ]
+            yield Section("Integration", rows)

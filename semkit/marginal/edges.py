@@ -1,0 +1,103 @@
+"""The edges of the parameter space, beyond which there is no likelihood or no finite maximum."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from semkit.algebra.dense import Array
+from semkit.marginal.objective import MarginalPoint
+from semkit.marginal.plan import Linked, Plan
+
+STEEPEST = 20.0  # Of a linear predictor on a standardized axis: a standardized loading of 0.996 or more
+_LEAST_SHARE = 1e-5  # Of a variance's starting value
+_LEAST_GAP = 1e-6  # Between thresholds
+_LEAST_SHAPE = {"g": 1e-7, "~~": 1e-4}
+
+
+class Edge(NamedTuple):
+    """sign·flat[place] - flat[less] must stay above `floor`. With `less` at -1 nothing is subtracted."""
+
+    kind: str  # variance, residual, slope, gap, guessing or dispersion
+    name: str
+    place: int
+    floor: float
+    sign: float = 1.0
+    less: int = -1
+
+
+class Edges:
+    """All c edges of all blocks.
+
+    The floors of variances follow their values at `start`, which has the units.
+    """
+
+    def __init__(self, start: MarginalPoint) -> None:
+        self.listed: list[tuple[int, Edge]] = []  # With their blocks
+        self._columns = []
+        for stratum, reduced in zip(start.objective.strata, start.reduced, strict=True):
+            own = [edge for edge in _edges(stratum.plan, reduced.flat.max(0)) if _moves(edge, stratum.plan)]
+            blocks = range(stratum.blocks.start, stratum.blocks.stop)
+            self.listed += [(block, edge) for block in blocks for edge in own]
+            places, floors, signs, less = np.reshape([edge[2:] for edge in own], (-1, 4)).T
+            self._columns.append((places.astype(np.intp), floors, signs, less.astype(np.intp)))
+
+    def room(self, point: MarginalPoint) -> Array:
+        """The distance to each edge, (..., c)."""
+        parts = [
+            (signs * reduced.flat[:, places] - (less >= 0) * reduced.flat[:, less] - floors).reshape(
+                *point.theta.shape[:-1], stratum.patterns.classes * len(places)
+            )
+            for stratum, reduced, (places, floors, signs, less) in zip(
+                point.objective.strata, point.reduced, self._columns, strict=True
+            )
+        ]
+        return np.concatenate(parts, -1)
+
+    def normals(self, point: MarginalPoint) -> Array:
+        """The derivatives of the distances, (c, q)."""
+        result, start = np.zeros((len(self.listed), len(point.theta))), 0
+        for reduced, (used, jacobian), (places, _, signs, less) in zip(
+            point.reduced, point.objective.slot_jacobians, self._columns, strict=True
+        ):
+            by_slot = (
+                signs[:, None] * reduced.jacobian[:, places]
+                - (less >= 0)[:, None] * reduced.jacobian[:, less]
+            )
+            rows = (by_slot @ jacobian).reshape(len(jacobian) * len(places), len(used))
+            result[start : (start := start + len(rows)), used] = rows
+        return result
+
+
+def _moves(edge: Edge, plan: Plan) -> bool:
+    return bool(plan.moves[edge.place] or (edge.less >= 0 and plan.moves[edge.less]))
+
+
+def _edges(plan: Plan, flat: Array) -> Iterator[Edge]:
+    places = plan.places
+    for name, place in zip(plan.axes, places.pivots.tolist(), strict=True):
+        yield Edge("variance", name, place, _LEAST_SHARE * flat[place])
+    for name, place in zip(plan.variables.normal, places.covariance.diagonal().tolist(), strict=True):
+        yield Edge("residual", name, place, _LEAST_SHARE * flat[place])
+    for term in plan.terms:
+        if isinstance(term, Linked):
+            yield from _linked_edges(term, len(plan.variables.inputs))
+
+
+def _linked_edges(term: Linked, inputs: int) -> Iterator[Edge]:
+    size = len(term.basis)
+    on_axes = [i for i, monomial in enumerate(term.basis) if monomial and min(monomial) >= inputs]
+    for name, own in zip(term.names, term.own.tolist(), strict=True):
+        for i, line in enumerate(term.family.lines(name)):
+            for column in on_axes:
+                yield from (
+                    Edge("slope", name, own[i * size + column], -STEEPEST * line.weight, s) for s in (1, -1)
+                )
+        shapes = own[term.lines * size :]
+        for i, (_, op, rhs) in enumerate(term.family.shapes(name)):
+            if op == "~~":
+                yield Edge("dispersion", name, shapes[i], _LEAST_SHAPE[op])
+            elif rhs == "g":
+                yield Edge("guessing", name, shapes[i], _LEAST_SHAPE[rhs])
+            elif i:
+                yield Edge("gap", name, shapes[i], _LEAST_GAP, less=shapes[i - 1])

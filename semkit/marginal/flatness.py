@@ -1,0 +1,66 @@
+"""Directions in which the likelihood is flat: towards infinity, or for want of identification."""
+
+import numpy as np
+
+from semkit.algebra.dense import Array, null_directions, unit_scale
+from semkit.errors import IdentificationError
+from semkit.marginal.descent import root_inverse
+from semkit.marginal.objective import MarginalPoint
+from semkit.messages import listing
+
+_VANISHED = 1e-4  # Rows' worth of information, below which a probability has reached 0 or 1
+# Shares of the complete information. Quadrature leaves less error in the scores' squares than in the Hessian.
+_NO_SCORE = 1e-7
+_NO_CURVATURE = 1e-3
+
+
+def _rows(point: MarginalPoint, directions: Array, scale: Array) -> tuple[int, ...]:
+    """The table's rows that take part in these directions (q, r)."""
+    weights = np.linalg.norm(np.linalg.qr(directions / scale[:, None])[0], axis=1)
+    return tuple(
+        sorted(point.objective.structure.map.owners[weights > 0.1 * weights.max(initial=0)].tolist())
+    )
+
+
+def runaway_directions(point: MarginalPoint, origin: MarginalPoint) -> tuple[Array, tuple[int, ...]]:
+    """Return normals (r, q) that hold what even complete data say nothing about, and the rows involved."""
+    reference, complete = origin.complete.dense(), point.complete.dense()
+    scale = unit_scale(reference.diagonal())
+    root = root_inverse(reference + complete)
+    shares, vectors = np.linalg.eigh(root @ (complete + 1e-13 * np.diag(scale**-2)) @ root.T)
+    directions = root.T @ vectors[:, shares * point.objective.size < _VANISHED]
+    return (directions / scale[:, None] ** 2).T, _rows(point, directions, scale)
+
+
+def open_directions(normals: Array, origin: MarginalPoint, within: Array | None) -> Array | None:
+    """Return a basis (q, r) of the moves, among those `within`, that keep all the normals (c, q)."""
+    if not len(normals):
+        return within
+    scale = unit_scale(origin.complete.diagonal())
+    basis = np.diag(scale) if within is None else within
+    scaled = normals @ basis
+    _, singular, axes = np.linalg.svd(scaled * unit_scale((scaled**2).sum(1))[:, None])
+    directions = basis @ axes[int((singular > 1e-7).sum()) :].T
+    directions[np.linalg.norm(directions, axis=1) < 1e-4 * np.linalg.norm(basis, axis=1)] = 0.0
+    return np.asarray(directions)
+
+
+def refuse_undetermined(point: MarginalPoint, within: Array | None) -> None:
+    """Raise IdentificationError if some move changes no row's likelihood."""
+    complete = point.complete.dense()
+    basis = np.eye(len(complete)) if within is None else within
+    inner = basis.T @ complete @ basis
+    flat = basis @ (unit_scale(inner.diagonal())[:, None] * null_directions(inner, 1e-11))
+    if not flat.size:
+        basis = basis @ root_inverse(inner).T
+        for matrix, least in ((point.products.matrix, _NO_SCORE), (point.hessian.matrix, _NO_CURVATURE)):
+            shares, vectors = np.linalg.eigh(basis.T @ matrix @ basis)
+            basis = flat = basis @ vectors[:, np.abs(shares) < least]
+    if flat.size:
+        table = point.objective.structure.table
+        names = tuple(table.name(row) for row in _rows(point, flat, unit_scale(complete.diagonal())))
+        raise IdentificationError(
+            f"The model is not identified for these data: at the best fit, {listing(names)} cannot be told "
+            "apart. Fix some of them, hold some equal, add indicators, or take fewer factors or classes.",
+            names,
+        )

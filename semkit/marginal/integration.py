@@ -1,0 +1,100 @@
+"""Chooses the rule for a set of rows: its kind by cost, and its points by a level of fineness."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from semkit.marginal.modes import posterior_modes
+from semkit.marginal.patterns import MEMBERSHIP, Patterns
+from semkit.marginal.plan import Linked, Plan
+from semkit.marginal.reduced import Reduced
+from semkit.marginal.rules import Points, Rule, gauss_hermite, grid
+
+MOST_DEPTH = 8
+MOST_NODES = 70_000  # For one row, on the rule that checks
+# Adaptive points on each axis, by the depth of the tree and by level. The last level serves only to check.
+_POINTS = {
+    1: (5, 9, 15, 27, 51, 101, 201),
+    2: (4, 7, 11, 17, 27, 41, 61),
+    3: (3, 5, 8, 12, 18, 27),
+    4: (3, 4, 6, 8, 11),
+    5: (3, 4, 5, 7),
+    6: (3, 4, 5),
+}
+_STEPS = (1.7, 1.25, 0.9, 0.65, 0.45, 0.3, 0.2)  # Of a grid, in the smallest posterior deviations possible
+_SPANS = (5.0, 5.5, 6.0, 7.0, 8.0, 9.0, 10.0)
+_ROWWISE_COST = 5  # Of one variable at one node, relative to a row's share of a table
+_MODE_TOLERANCE = 1e-2
+
+
+class Fineness(NamedTuple):
+    level: int
+    points: int | None = None  # The user's number of adaptive points, which holds at level 0
+
+    def finer(self) -> "Fineness":
+        return self._replace(level=self.level + 1)
+
+    def count(self, depth: int) -> int:
+        if self.points is not None:
+            return self.points + self.level * max(1, self.points // (2 * depth))
+        counts = _POINTS.get(depth, (3, 4))
+        return counts[min(self.level, len(counts) - 1)]
+
+    def is_last(self, depth: int) -> bool:
+        """Whether no finer level is left that could itself be checked."""
+        return self.points is not None or self.level + 2 >= len(_POINTS.get(depth, ()))
+
+
+def rule_for(plan: Plan, reduced: Reduced, patterns: Patterns, fineness: Fineness) -> Rule:
+    if not plan.depth:
+        return Rule.shared([])
+    points = [gauss_hermite(fineness.count(plan.depth))] * len(plan.axes)
+    if fineness.points is None and (steps := _grid_points(plan, reduced, fineness.level)):
+        shared = Rule.shared(steps)
+        if _cost(plan, shared, True) < _cost(plan, Rule.shared(points), False):
+            return shared
+    modes = posterior_modes(plan, reduced, patterns, _MODE_TOLERANCE)
+    return Rule(points, modes.centre, modes.spread())
+
+
+def is_tabular(term: object, inputs: int) -> bool:
+    """Whether a term's probabilities at shared nodes are the same for all rows."""
+    return (
+        isinstance(term, Linked)
+        and term.family.categories > 0
+        and term.names != (MEMBERSHIP,)
+        and all(i >= inputs for monomial in term.basis for i in monomial)
+    )
+
+
+def _grid_points(plan: Plan, reduced: Reduced, level: int) -> list[Points] | None:
+    """A grid must resolve the sharpest posterior that any row can have. Only categories bound that."""
+    information, inputs = np.ones(len(plan.axes)), len(plan.variables.inputs)
+    for term in (term for branch in plan.root.walk() if branch.path for term in branch.terms):
+        if not isinstance(term, Linked) or not term.family.categories or max(map(len, term.basis)) > 1:
+            return None
+        lines = reduced.flat[:, term.own[:, : term.lines * len(term.basis)]]
+        lines = lines.reshape(len(lines), -1, term.lines, len(term.basis))
+        reach = np.maximum(lines.max(2), 0) - np.minimum(lines.min(2), 0)
+        for (variable,), squares in zip(term.basis[1:], (reach**2).sum(1).T[1:], strict=True):
+            if variable >= inputs:
+                information[variable - inputs] += term.family.information * np.fmax.reduce(squares, initial=0)
+    level = min(level, len(_STEPS) - 1)
+    steps = np.minimum(_STEPS[level] / np.sqrt(information), 0.7 * _STEPS[level])
+    return [grid(step, _SPANS[level]) for step in steps] if steps.min() > 0.01 else None
+
+
+def _cost(plan: Plan, rule: Rule, is_shared: bool) -> float:
+    inputs = len(plan.variables.inputs)
+    if max(rule.size(branch.path) for branch in plan.root.walk()) > MOST_NODES and is_shared:
+        return math.inf
+    return sum(
+        rule.size(branch.path)
+        * (
+            1
+            + _ROWWISE_COST
+            * sum(len(t.names) for t in branch.terms if not (is_shared and is_tabular(t, inputs)))
+        )
+        for branch in plan.root.walk()
+    )

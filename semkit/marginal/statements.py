@@ -1,0 +1,82 @@
+"""Statements under links: some have no meaning, and a nominal variable stands for several."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from semkit.errors import ModelError
+from semkit.marginal.families import Family, NegativeBinomial, Nominal
+from semkit.syntax.statements import Block, Key, Setting, Statement, Syntax, canonical, spelled
+
+
+def with_links(syntax: Syntax, families: Mapping[str, Family]) -> Syntax:
+    """Return the model with a variable for each category of a nominal one but the first."""
+    stated = {(s.block, canonical(s.lhs, s.op, s.rhs)): s for s in syntax.statements}
+    statements: dict[tuple[Block, Key], Statement] = {}
+    for statement in syntax.statements:
+        for each in _by_category(statement, families):
+            # What is stated of one category overrides what is stated of all, but keeps its place.
+            key = each.block, canonical(each.lhs, each.op, each.rhs)
+            statements[key] = (
+                replace(stated.get(key, each), order=each.order) if key not in statements else statements[key]
+            )
+    lines = {line.variable: family for name, family in families.items() for line in family.lines(name)}
+    return replace(syntax, statements=tuple(s for s in statements.values() if _has_meaning(s, lines)))
+
+
+def _by_category(s: Statement, families: Mapping[str, Family]) -> Iterator[Statement]:
+    end = "rhs" if s.op == "=~" else "lhs"
+    name = getattr(s, end)
+    for other in (*s.parts, *([s.rhs] if s.op in ("~", "~~", "<~") else [])):
+        if isinstance(families.get(other), Nominal):
+            raise ModelError(
+                f"Model line {s.line}: {other} is nominal, so it has no values to take part in "
+                f"{spelled(s.lhs, s.op, s.rhs)}. Use 0/1 dummy columns for that."
+            )
+    if not isinstance(family := families.get(name), Nominal):
+        yield s
+        return
+    for number, line in enumerate(family.lines(name), start=2):
+        settings = tuple(x._replace(label=x.label and f"{x.label}.{number}") for x in s.settings)
+        yield (
+            replace(s, lhs=line.variable, settings=settings)
+            if end == "lhs"
+            else replace(s, rhs=line.variable, settings=settings)
+        )
+
+
+def _has_meaning(s: Statement, linked: Mapping[str, Family]) -> bool:
+    """False for a statement that only confirms a zero; ModelError for one that cannot hold."""
+    name = next((x for x in (s.lhs, s.rhs if s.op == "~~" else "") if x in linked), None)
+    if s.op == "<~":
+        reason = "Composites need a moment structure. Use a factor (=~), or regressions (~)."
+    elif name is None or s.op in ("=~", "~"):
+        return True
+    else:
+        family, key = linked[name], canonical(s.lhs, s.op, s.rhs)
+        own = {*family.shapes(name), *(key for line in family.lines(name) for key in line.less)}
+        has_thresholds = any(op == "|" for _, op, _ in own)
+        if key in own or (s.op == "~1" and not has_thresholds):
+            _require_in_range(s, family)
+            return True
+        if s.op in ("~1", "~~") and s.lhs != s.rhs and all(x == Setting(fixed=0.0) for x in s.settings):
+            return False
+        reason = {
+            "~1": f"Under a link, thresholds take the place of {name}'s intercept. Use {name} | t1.",
+            "~*~": "Under a link there are no scale factors. Remove it.",
+            "|": f"{name} has no such parameter under its family. Remove it.",
+            "~~": (
+                f"Under a link, {name} has no error term of its own. Remove it, or add a factor for what is "
+                "shared."
+            ),
+        }[s.op]
+    raise ModelError(f"Model line {s.line}: {spelled(s.lhs, s.op, s.rhs)} cannot be fitted by MML. {reason}")
+
+
+def _require_in_range(s: Statement, family: Family) -> None:
+    for value in (x for setting in s.settings for x in (setting.fixed, setting.start) if x is not None):
+        if s.rhs == "g" and not 0 <= value < 1:
+            raise ModelError(f"Model line {s.line}: {s.lhs} | g is a probability, so it cannot be {value:g}.")
+        if s.op == "~~" and isinstance(family, NegativeBinomial) and value <= 0:
+            raise ModelError(
+                f"Model line {s.line}: {s.lhs}'s dispersion must be above 0. For 0, choose 'poisson'."
+            )
