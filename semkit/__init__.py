@@ -18,6 +18,7 @@ from semkit.fit import Fit
 from semkit.fitting import cfa, growth, sem
 from semkit.irt import irt
 from semkit.ladder import Invariance, invariance
+from semkit.latent_classes import lca, lpa
 from semkit.model import Model
 from semkit.options import FitOptions
 from semkit.pooling import PooledFit, pool
@@ -49,6 +50,8 @@ __all__ = [
     "growth",
     "invariance",
     "irt",
+    "lca",
+    "lpa",
     "pool",
     "read_data",
     "sem",

@@ -6,6 +6,7 @@ from semkit import varying
 from semkit.inference import moments
 from semkit.inference.analysis import Analysis
 from semkit.marginal import family as marginal
+from semkit.mixture import family as mixture
 from semkit.preparation import Job, prepare
 
 
@@ -16,7 +17,7 @@ class Family(Protocol):
 
 
 # The first that applies takes the job, and refuses what it cannot combine with its own feature.
-FAMILIES: tuple[Family, ...] = (marginal, varying)
+FAMILIES: tuple[Family, ...] = (mixture, marginal, varying)
 
 
 def analyse(job: Job) -> Analysis:

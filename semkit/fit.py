@@ -14,6 +14,7 @@ from semkit.results.document import Summary
 from semkit.results.matrices import LabelledMoments
 from semkit.results.summary import summary
 from semkit.views.base import BlockChoice
+from semkit.views.classes import LatentClasses
 from semkit.views.items import ItemResponses
 from semkit.views.scores import Scoring
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from semkit.diagram import Diagram, DiagramOptions
 
 
-class Fit(ItemResponses, Scoring):
+class Fit(LatentClasses, ItemResponses, Scoring):
     """A fitted model, as cfa(), sem() and growth() return it. Every table is a fresh copy."""
 
     @property

@@ -32,6 +32,10 @@ class FitOptions(TypedDict, total=False):
     group_label: Sequence[Hashable] | None
     group_equal: str | Sequence[str] | None
     group_partial: str | Sequence[str] | None
+    classes: int | None
+    class_free: str | Sequence[str] | None
+    starts: int | None
+    seed: int | None
     cluster: str | None
     sampling_weights: str | None
     frequency: str | None
@@ -65,6 +69,10 @@ class Options:
     group_label: tuple[Hashable, ...] = ()
     group_equal: frozenset[str] = frozenset()
     group_partial: tuple[str, ...] = ()
+    classes: int | None = None
+    class_free: frozenset[str] | None = None
+    starts: int | None = None
+    seed: int | None = None
     cluster: str | None = None
     sampling_weights: str | None = None
     frequency: str | None = None
@@ -177,6 +185,12 @@ def _families(name: str, value: Any) -> tuple[tuple[str, str], ...]:
     return tuple((_text(name, column), read(name, kind)) for column, kind in value.items())
 
 
+def _seed(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
+        raise OptionError(f"{name} must be a whole number from 0, not {value!r}.")
+    return int(value)
+
+
 def _points(name: str, value: Any) -> int:
     if not 3 <= _count(name, value) <= 200:
         raise OptionError(f"{name} must be from 3 to 200, not {value!r}.")
@@ -209,6 +223,10 @@ _READERS: dict[str, _Reader] = {
     "group_label": _labels,
     "group_equal": _group_equal,
     "group_partial": _texts,
+    "classes": _count,
+    "class_free": _group_equal,
+    "starts": _count,
+    "seed": _seed,
     "cluster": _text,
     "sampling_weights": _text,
     "frequency": _text,

@@ -1,6 +1,6 @@
 """From a parsed model to its parameter table."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from semkit.errors import ModelError
 from semkit.graph.blocks import Block
@@ -21,8 +21,12 @@ def parameter_table(
     options: Options,
     labels: Mapping[str, tuple[Hashable, ...]],
     variances: Sequence[Mapping[str, float]],
+    across: Callable[[Sequence[Parameter]], tuple[list[Parameter], list[tuple[int, int]]]] | None = None,
 ) -> ParameterTable:
-    """`variances` are each block's observed ones, which the `bounds` option needs."""
+    """`variances` are each block's observed ones, which the `bounds` option needs.
+
+    `across` takes the place of group_equal: it frees rows, and says which pairs of them to tie.
+    """
     roles = tuple(block.roles for block in blocks)
     rows: list[Parameter] = []
     for number, block in enumerate(blocks):
@@ -31,6 +35,8 @@ def parameter_table(
     if options.effect_coding:
         rows, equalities = effect_coded(rows, roles, options.effect_coding)
     rows, ties = across_groups(rows, roles, options) if options.group_equal else (rows, [])
+    if across:
+        rows, ties = across(rows)
     rows, leaders = tie(rows, [*ties, *stated_ties(rows)])
     if options.bounds != "none":
         by_block = ([row for row in rows if row.block == number] for number in range(len(blocks)))

@@ -14,6 +14,7 @@ from semkit.marginal.objective import MarginalPoint
 
 _PATIENCE = 8  # Updates before the curvature is replaced
 _APPROACH = 0.9  # The share of the way to an edge that one step may go
+_STRIDE = 4.0  # The most that one step may change a logit
 _NOISE = 2e-15  # Relative, in the value
 
 
@@ -52,16 +53,18 @@ def definite_hessian(point: MarginalPoint) -> Array:
 
 
 def step_from(point: MarginalPoint, curvature: Array, edges: Edges) -> Step:
-    """Minimise the quadratic model within the edges, taken as straight."""
-    root, room = root_inverse(curvature), edges.room(point)
-    change = -root @ point.gradient
-    pushes: Array = np.zeros(len(room))
-    if len(room):
-        allowed, normals = np.where(room > 0, _APPROACH * room, room), edges.normals(point) @ root.T
-        if (normals @ change < -allowed).any():
-            pushes = _multipliers(normals, -allowed - normals @ change)
-            change = change + normals.T @ pushes
-    return Step(root.T @ change, float(change @ change + pushes @ np.abs(room)), pushes)
+    """Minimise the quadratic model within the edges, taken as straight, and within a stride."""
+    root, room = root_inverse(plus_diagonal(curvature, edges.least_curvature)), edges.room(point)
+    free = -root @ point.gradient
+    levels = edges.levels.normals(point)
+    normals = np.vstack([edges.normals(point), levels, -levels])
+    allowed = np.append(np.where(room > 0, _APPROACH * room, room), np.full(2 * len(levels), _STRIDE))
+    shortfall = -allowed - normals @ (root.T @ free)
+    if not (shortfall > 0).any():
+        return Step(root.T @ free, float(free @ free), np.zeros(len(room)))
+    pushes = _multipliers(whitened := normals @ root.T, shortfall)
+    change = free + whitened.T @ pushes
+    return Step(root.T @ change, float(change @ change + pushes @ np.abs(allowed)), pushes[: len(room)])
 
 
 def _multipliers(normals: Array, least: Array) -> Array:

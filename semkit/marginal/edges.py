@@ -1,11 +1,12 @@
 """The edges of the parameter space, beyond which there is no likelihood or no finite maximum."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from semkit.algebra.dense import Array
+from semkit.marginal.families import Cumulative
 from semkit.marginal.objective import MarginalPoint
 from semkit.marginal.plan import Linked, Plan
 
@@ -26,17 +27,14 @@ class Edge(NamedTuple):
     less: int = -1
 
 
-class Edges:
-    """All c edges of all blocks.
+class Gauges:
+    """c linear functions of the reduced forms: what `choose` lists for a plan, in each of its blocks."""
 
-    The floors of variances follow their values at `start`, which has the units.
-    """
-
-    def __init__(self, start: MarginalPoint) -> None:
+    def __init__(self, start: MarginalPoint, choose: Callable[[Plan, Array], Iterable[Edge]]) -> None:
         self.listed: list[tuple[int, Edge]] = []  # With their blocks
         self._columns = []
         for stratum, reduced in zip(start.objective.strata, start.reduced, strict=True):
-            own = [edge for edge in _edges(stratum.plan, reduced.flat.max(0)) if _moves(edge, stratum.plan)]
+            own = [edge for edge in choose(stratum.plan, reduced.flat.max(0)) if _moves(edge, stratum.plan)]
             blocks = range(stratum.blocks.start, stratum.blocks.stop)
             self.listed += [(block, edge) for block in blocks for edge in own]
             places, floors, signs, less = np.reshape([edge[2:] for edge in own], (-1, 4)).T
@@ -67,6 +65,34 @@ class Edges:
             rows = (by_slot @ jacobian).reshape(len(jacobian) * len(places), len(used))
             result[start : (start := start + len(rows)), used] = rows
         return result
+
+
+class Edges(Gauges):
+    """The floors of variances follow their values at `start`, which has the data's units.
+
+    `levels` are no edges, but no step should change them much: near a probability of 0 the curvature
+    vanishes, and a Newton step would leap to where no gradient leads back.
+    """
+
+    def __init__(self, start: MarginalPoint) -> None:
+        super().__init__(start, _edges)
+        self.levels = Gauges(start, _levels)
+        # Where a probability is 0 to working precision, gradient and curvature are both rounding error.
+        self.least_curvature = 1e-14 * start.complete.diagonal()
+
+
+def _levels(plan: Plan, flat: Array) -> Iterator[Edge]:
+    """Each line at the mean of the basis, less each threshold if it has any."""
+    for term in plan.terms:
+        if isinstance(term, Linked):
+            cut = term.lines * len(term.basis)
+            for name, own in zip(term.names, term.own.tolist(), strict=True):
+                thresholds = own[cut:] if isinstance(term.family, Cumulative) else [-1]
+                yield from (
+                    Edge("level", name, at, 0.0, less=less)
+                    for at in own[: cut : len(term.basis)]
+                    for less in thresholds
+                )
 
 
 def _moves(edge: Edge, plan: Plan) -> bool:

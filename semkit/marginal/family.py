@@ -61,7 +61,7 @@ def objective_for(
     table: ParameterTable, families: Mapping[str, Family], sample: Sample, options: Options
 ) -> tuple[MarginalObjective, Rough]:
     """Compile the table. Its variables are the sample's, and then the categories of nominal ones."""
-    table = with_link_errors(table, families, options)
+    table = with_link_errors(table, options)
     observed = tuple(dict.fromkeys((*sample.variables, *table.roles[0].linked)))
     rough = rough_moments(observed, families, sample, len(table.roles) // len(sample.cases))
     structure = compile_model(table, observed, rough.moments)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from semkit.marginal.modes import posterior_modes
-from semkit.marginal.patterns import MEMBERSHIP, Patterns
-from semkit.marginal.plan import Linked, Plan
+from semkit.marginal.patterns import Patterns
+from semkit.marginal.plan import MEMBERSHIP, Linked, Plan
 from semkit.marginal.reduced import Reduced
 from semkit.marginal.rules import Points, Rule, gauss_hermite, grid
 

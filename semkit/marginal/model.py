@@ -10,7 +10,7 @@ from semkit.data.sample import Sample
 from semkit.errors import ModelError, OptionError
 from semkit.graph.blocks import Block, blocks_of
 from semkit.graph.table import ParameterTable
-from semkit.marginal.families import Family, Nominal, family_of
+from semkit.marginal.families import Family, family_of
 from semkit.marginal.links import LINKS
 from semkit.marginal.sample import COUNTS, linked_sample, with_nominal_order
 from semkit.marginal.statements import with_links
@@ -204,12 +204,12 @@ def _require_plain_products(block: Block) -> None:
             )
 
 
-def with_link_errors(
-    table: ParameterTable, families: Mapping[str, Family], options: Options
-) -> ParameterTable:
-    """An ordinal variable's latent response has the link's variance, which standardized values need."""
-    variance, stated = LINKS[str(options.link)].variance, {row.key for row in table.rows}
-    errors = {name: variance for name, kind in options.family if kind in ("ordinal", "guessing")}
-    others = (name for name, family in families.items() if isinstance(family, Nominal))
-    constants = {(name, "~~", name): value for name, value in (dict.fromkeys(others, 0.0) | errors).items()}
-    return replace(table, constants={key: value for key, value in constants.items() if key not in stated})
+def with_link_errors(table: ParameterTable, options: Options) -> ParameterTable:
+    """An ordinal variable's latent response has the link's variance, which standardized values need.
+
+    A nominal variable stands in the matrices through its categories, and is itself an empty row.
+    """
+    errors = dict.fromkeys(("ordinal", "guessing"), LINKS[str(options.link)].variance) | {"nominal": 0.0}
+    return replace(
+        table, constants={(y, "~~", y): errors[kind] for y, kind in options.family if kind in errors}
+    )

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from semkit.algebra.dense import Array, Index, Mask
 from semkit.data.sample import Cases
-from semkit.marginal.plan import Variables
+from semkit.marginal.plan import MEMBERSHIP, Variables
 
-MEMBERSHIP = "class"  # The nominal variable whose value in each block is that block's class
 _WORTH_MERGING = 0.9  # The share of rows that are distinct, above which merging gains too little
 
 
@@ -45,6 +44,19 @@ class Patterns:
             _, first, of_rows = np.unique(_packed(seen), return_index=True, return_inverse=True)
             self._gaps[names] = seen[:, first].T, of_rows
         return self._gaps[names]
+
+    def sampled(self, share: float, random: np.random.Generator) -> "Patterns":
+        """Return about this share of the patterns, for a likelihood alone.
+
+        Heavy ones are likelier to stay.
+        """
+        chances = np.minimum(share * self.weights / self.weights.mean(), 1.0)
+        kept = np.flatnonzero(
+            (random.random(len(chances)) < chances) | (np.arange(len(chances)) == chances.argmax())
+        )
+        weights = (share * self.weights / chances)[kept]
+        responses = {name: values[kept] for name, values in self.responses.items()}
+        return Patterns(responses, self.inputs[:, kept], weights, weights, None, kept, kept, self.classes)
 
     def chunks(self, step: int) -> list[slice]:
         return [slice(start, start + step) for start in range(0, len(self.weights), step)]

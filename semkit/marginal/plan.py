@@ -28,6 +28,8 @@ from semkit.marginal.reduced import (
     structural_cov,
 )
 
+MEMBERSHIP = "class"  # In a mixture, the nominal variable whose value in each block is that block's class
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Linked:
@@ -255,9 +257,11 @@ def _tree(
     sets = [pattern.axes(rows) for rows in (*lines.values(), *(means[part] for part in related))]
     paths = elimination_paths(sets, count)
     homes = [paths[max(axes)] if axes else () for axes in sets]
-    linked: dict[tuple[tuple[int, ...], Family, bool], list[str]] = {}
+    linked: dict[tuple[tuple[int, ...], Family, bool, bool], list[str]] = {}
     for (name, family), home in zip(variables.linked.items(), homes, strict=False):
-        linked.setdefault((home, family, pattern.uses_inputs(lines[name])), []).append(name)
+        linked.setdefault((home, family, pattern.uses_inputs(lines[name]), name == MEMBERSHIP), []).append(
+            name
+        )
     normal: dict[tuple[tuple[int, ...], int], list[int]] = {}
     for part, home in zip(related, homes[len(lines) :], strict=True):
         # Apart, variables with gaps have few patterns each.
@@ -265,7 +269,7 @@ def _tree(
         normal.setdefault((home, apart), []).extend(part)
     terms: list[tuple[tuple[int, ...], Term]] = [
         (home, _linked(pattern, family, {name: lines[name] for name in members}, slots))
-        for (home, family, _), members in linked.items()
+        for (home, family, *_), members in linked.items()
     ]
     for (home, _), at in normal.items():
         terms.append(

@@ -19,9 +19,11 @@ from semkit.messages import listing
 
 # Twice the log-likelihood that a further step may still gain
 _ROUGH = 1.0
+_NEAR = 1e-3
 _DONE = 1e-8
 _CONFIRMED = 1e-6  # By the exact Hessian: a thousandth of a standard error
 _FAR = 10.0  # A gain in log-likelihood after which adaptive nodes are placed anew
+_FAR_LOGIT = 10.0
 # How far, in standard errors, the finer rule may move an estimate, by the depth of the integrals
 _MOST_SHIFT = {0: 0.0, 1: 0.005, 2: 0.02}
 _MOST_DEEP_SHIFT = 0.05
@@ -70,6 +72,19 @@ class Search:
             return found._replace(point=turned, curvature=turned.steering.matrix)
         return found
 
+    def neared(self, start: MarginalPoint) -> Descent:
+        """Go near enough to a maximum to compare it with others, on a rule that has no noise to speak of."""
+        objective, found = start.objective, None
+        if objective.depth:
+            found = self.climbed(start)
+            fineness = (
+                objective.fineness
+                if objective.fineness.is_last(objective.depth)
+                else objective.fineness.finer()
+            )
+            found = found._replace(point=objective.fixed_at(found.point.theta, fineness)(found.point.theta))
+        return self._settled(found or self.climbed(start, _NEAR), None, _NEAR)[0]
+
     def finished(self, found: Descent) -> MarginalSolution:
         objective, within = found.point.objective, None
         depth, fineness = objective.depth, objective.fineness
@@ -89,12 +104,12 @@ class Search:
             fineness = fineness.finer()
 
     def _settled(
-        self, start: Descent, earlier: ConstrainedMinimum[MarginalPoint] | None
+        self, start: Descent, earlier: ConstrainedMinimum[MarginalPoint] | None, tolerance: float = _DONE
     ) -> tuple[Descent, ConstrainedMinimum[MarginalPoint] | None]:
         """Return the maximum on one rule, and how the user's constraints bind it, if they do."""
         found, constraints = start, self._constraints
         if earlier is None:
-            found = descend(start, self.edges, _DONE, self._max_iter)
+            found = descend(start, self.edges, tolerance, self._max_iter)
             if not constraints or not (constraints.is_equality.any() or constraints.violation(found.point)):
                 return found, None
         within = minimize_within(found.point.objective, constraints, found.point, self._max_iter)
@@ -108,6 +123,7 @@ class Search:
 
     def _confirmed(self, found: Descent) -> Descent:
         """Ask the exact Hessian, which the standard errors need anyway, whether this is the maximum."""
+        found = self._revived(found)
         while found.converged:
             exact = found._replace(curvature=definite_hessian(found.point))
             if (
@@ -119,6 +135,26 @@ class Search:
             if found.point is exact.point:
                 break
         return found
+
+    def _revived(self, found: Descent) -> Descent:
+        """A probability that was driven to 0 too early has a gradient too small to bring it back.
+
+        Bring it.
+        """
+        point, levels = found.point, self.edges.levels
+        values, normals = levels.room(point), levels.normals(point)
+        if not found.converged or not (is_far := np.abs(values) > _FAR_LOGIT).any():
+            return found
+        growth = normals @ point.complete.solve(-point.gradient, np.array(1e-12))
+        if not (is_inward := is_far & (growth * np.sign(values) < -0.02)).any():
+            return found
+        change = np.linalg.lstsq(normals, is_inward * (0.5 * _FAR_LOGIT * np.sign(values) - values))[0]
+        if not np.isfinite((start := point.objective(point.theta + change)).value):
+            return found
+        again = descend(
+            Descent(start, definite_hessian(start), found.iterations), self.edges, _DONE, self._max_iter
+        )
+        return again if again.converged and again.point.value < point.value else found
 
     def _examined(
         self, found: Descent, within: ConstrainedMinimum[MarginalPoint] | None, check: Check

@@ -86,9 +86,11 @@ class Sweep:
         """With `shares` (S, C, n), these stand in for the posterior probabilities of the classes."""
         self._integrand, weights = integrand, integrand.stratum.patterns.weights
         self.loglik: Array = np.zeros(1)
+        self.sizes: Array = np.zeros(1)  # (S, C), the expected rows in each class
         for chunk in self._chunks():
             self.loglik = self.loglik + chunk.loglik @ weights[chunk.rows]
             by_class = (chunk.shares if shares is None else shares[..., chunk.rows]) * weights[chunk.rows]
+            self.sizes = self.sizes + by_class.sum(-1)
             self._add(chunk, by_class.reshape(-1, 1, by_class.shape[-1]))
 
     def _chunks(self) -> Iterator[Chunk]:

@@ -1,0 +1,1 @@
+"""Mixtures: models whose blocks are latent classes."""

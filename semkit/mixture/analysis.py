@@ -1,0 +1,148 @@
+"""The analysis of a mixture."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from semkit.algebra.dense import Array, where_true
+from semkit.data.coding import CodedRows
+from semkit.data.sample import Cases
+from semkit.inference.admissibility import solution_problems
+from semkit.marginal.analysis import MarginalAnalysis
+from semkit.marginal.problems import edge_problems, integration_problems
+from semkit.marginal.strata import mediators, strata_of
+from semkit.messages import Problem, Section, counted, listing
+from semkit.mixture.blocks import is_membership
+from semkit.mixture.classes import posteriors
+from semkit.mixture.search import Tally
+from semkit.results.formats import count, rounded
+
+_SMALL = 5.0  # Rows
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureAnalysis(MarginalAnalysis):
+    tally: Tally
+
+    why_no_moments = "a mixture has a set for each class"
+    moments_note = "within a class"
+
+    @cached_property
+    def _classified(self) -> tuple[Array, Array]:
+        """The posterior (C, n) of the fitted patterns, and their weights (n,)."""
+        shares = np.concatenate([each[0] for each in posteriors(self.solution.point)], -1)
+        return shares, np.concatenate(
+            [stratum.patterns.weights for stratum in self.solution.objective.strata]
+        )
+
+    @cached_property
+    def assignments(self) -> Array:
+        """The expected number in each class (columns), by the most probable class (rows), (C, C)."""
+        shares, weights = self._classified
+        return np.asarray((shares.argmax(0) == np.arange(len(shares))[:, None]) * weights @ shares.T)
+
+    @property
+    def shares(self) -> Array:
+        """The mean posterior probabilities, (C,)."""
+        return np.asarray(self.assignments.sum(0) / self.assignments.sum())
+
+    def fit_measures(self) -> dict[str, float]:
+        shares, weights = self._classified
+        uncertainty = float(np.average(special.entr(shares).sum(0), weights=weights))
+        entropy = 1 - uncertainty / np.log(len(shares)) if len(shares) > 1 else np.nan
+        measures = super().fit_measures()
+        return measures | {"entropy": entropy, "icl": measures["bic"] + 2 * uncertainty * self.sample.total}
+
+    def posterior_of(self, rows: CodedRows) -> Array:
+        """Return (n, C) for any rows; NaN for one that lacks a value which the model is conditional on."""
+        structure, roles, names = self.solution.structure, self.table.roles[0], self.sample.variables
+        needed = [*roles.covariates, *(name for name in mediators(roles) if name in roles.linked)]
+        usable = np.flatnonzero(~np.isnan(rows.values[[names.index(name) for name in needed]]).any(0))
+        result = np.full((rows.values.shape[1], len(self.table.roles)), np.nan)
+        if len(usable):
+            cases = Cases(
+                rows.values if len(usable) == len(result) else rows.values[:, usable], np.zeros(len(names))
+            )
+            strata = strata_of(structure, self.families, self.sample, [cases])
+            objective = replace(self.solution.objective, strata=strata, rules=None)
+            for stratum, shares in zip(strata, posteriors(objective(self.solution.point.theta)), strict=True):
+                result[usable[stratum.patterns.rows]] = shares[0].T[stratum.patterns.of_rows]
+        return result
+
+    def solution_problems(self) -> Iterator[Problem]:
+        yield from self._class_problems()
+        yield from solution_problems(self.solution)
+        yield from edge_problems(self.solution)
+        yield from self._boundary_problems()
+        yield from integration_problems(self.solution)
+
+    def _class_problems(self) -> Iterator[Problem]:
+        sizes, tally = self.shares * self.sample.total, self.tally
+        if empty := where_true(sizes < 0.5):
+            yield Problem(
+                f"Class {listing(i + 1 for i in empty)} is empty, so its parameters mean nothing. Take "
+                "fewer classes."
+            )
+        for i in where_true((sizes >= 0.5) & (sizes < _SMALL)):
+            yield Problem(
+                f"Class {i + 1} holds only {sizes[i]:.1f} rows. It may describe outliers; try fewer classes."
+            )
+        if len(sizes) > 1 and tally.reached < 2:
+            yield Problem(
+                f"The best log-likelihood was reached only once in {counted(tally.starts, 'start')}, so a "
+                f"higher one may exist. Pass starts={max(4 * tally.starts, 100)}, or take fewer classes."
+            )
+
+    def _boundary_problems(self) -> Iterator[Problem]:
+        """In a mixture, probabilities of 0 and 1 are common and do no harm. Infinite slopes do."""
+        table, empty = self.table, set(where_true(self.shares * self.sample.total < 0.5))
+        rows = [i for i in self.solution.runaways if table.rows[i].block not in empty]
+        variables = {
+            line.variable: name for name, family in self.families.items() for line in family.lines(name)
+        }
+        is_plain = [table.rows[i].op in ("~1", "|") and not is_membership(table.rows[i].lhs) for i in rows]
+        held = (table.rows[i] for i, plain in zip(rows, is_plain, strict=True) if plain)
+        if names := dict.fromkeys(variables.get(row.lhs, row.lhs) + table.where(row.block) for row in held):
+            yield Problem(
+                "A probability or a rate has reached 0 or 1, and is held there, for "
+                f"{listing(names, most=30)}. Those parameters count in npar, but have no standard errors.",
+                False,
+            )
+        if not empty and (
+            others := [table.name(i) for i, plain in zip(rows, is_plain, strict=True) if not plain]
+        ):
+            yield Problem(
+                "These parameters run away to infinity, so their values are no estimates: "
+                f"{listing(others)}. Some class or response is predicted perfectly. Remove or bound them."
+            )
+
+    def sections(self) -> Iterator[Section]:
+        tally, total = self.tally, self.sample.total
+        if len(self.shares) > 1:
+            lower = sorted({round(x, 1) for x in tally.logliks[tally.reached :]}, reverse=True)[:3]
+            rows = [
+                ("Random starts", count(tally.starts)),
+                ("  Run to a maximum", count(len(tally.logliks))),
+                ("  Reached the best", count(tally.reached)),
+                *([("  Next best log-likelihoods", ", ".join(f"{x:.1f}" for x in lower))] if lower else []),
+                *([("  Rejected as spikes", count(tally.spikes))] if tally.spikes else []),
+                ("Relative entropy (1 is perfect separation)", rounded(self.measures["entropy"])),
+            ]
+            yield Section("Mixture", rows)
+            assigned = self.assignments.sum(1)
+            certainty = self.assignments.diagonal() / np.where(assigned > 0, assigned, np.nan)
+            by_class = [
+                (
+                    f"Class {i + 1}",
+                    rounded(self.shares[i]),
+                    f"{self.shares[i] * total:.1f}",
+                    count(round(assigned[i])),
+                    rounded(certainty[i]),
+                )
+                for i in range(len(assigned))
+            ]
+            yield Section("Classes", by_class, ("Share", "Rows", "Assigned", "Mean posterior"))
+        yield from super().sections()

@@ -1,0 +1,201 @@
+"""The search for a mixture's highest maximum: many starts, thinned early, and the best of them finished."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from semkit.algebra.dense import Array, Index
+from semkit.errors import ConvergenceError, IdentificationError
+from semkit.estimation.start import free_parameters
+from semkit.graph.table import Status
+from semkit.marginal.descent import Descent
+from semkit.marginal.objective import MarginalObjective, MarginalPoint
+from semkit.marginal.plan import MEMBERSHIP
+from semkit.marginal.search import MarginalSolution, Search
+from semkit.messages import counted, listing
+from semkit.mixture.classes import class_sizes, duplicates, is_spike, posteriors
+from semkit.mixture.em import Runs, advanced, fitted_to
+from semkit.mixture.seeds import seeded_shares, shifted
+
+MORE_ROUNDS = 2  # Each with twice the starts, while the best has been reached only once
+SAME = 0.02  # Log-likelihoods this close count as one maximum.
+_STAGES = ((8, 0.5), (8, 0.25))  # Iterations, and the share of the starts that goes on after them
+_LEAST_KEPT = 5
+_LAST_STAGE = 25
+_SETTLED = 2e-3  # The gain in log-likelihood at which EM hands over
+_HOPELESS = 10.0  # How far behind the best a start that has settled is left unfinished
+_MOST_ROWS = 20_000  # For the starts; the survivors are finished on all rows.
+_BATCH = 2**23  # Numbers in the class probabilities of one batch of starts
+
+
+class Tally(NamedTuple):
+    starts: int
+    logliks: tuple[float, ...]  # Of the starts that were run to a maximum, falling
+    spikes: int
+
+    @property
+    def reached(self) -> int:
+        return sum(loglik > self.logliks[0] - SAME for loglik in self.logliks)
+
+
+class MixtureSearch:
+    def __init__(self, origin: MarginalPoint, max_iter: int, seed: int) -> None:
+        self._origin, self._objective, self._max_iter = origin, origin.objective, max_iter
+        self._search, self._random = Search(origin, max_iter), np.random.default_rng(seed)
+        self._search.require_identified()
+        self._screening = _thinned(origin.objective, self._random)
+        self._spikes = 0
+
+    def solve(self, starts: int, is_exchangeable: bool) -> tuple[MarginalSolution, Tally]:
+        if self._objective.strata[0].patterns.classes == 1:
+            solution = self._search.solve(self._origin)
+            return solution, Tally(1, (solution.check.loglik,), 0)
+        centre = self._centre()
+        found: list[Descent] = []
+        tally = Tally(0, (), 0)
+        for round_ in range(1 + MORE_ROUNDS * (starts > 1)):
+            count = starts * 2**round_
+            found = sorted(
+                self._finished(self._survivors(centre, count, not round_), found), key=_loglik, reverse=True
+            )
+            tally = Tally(
+                tally.starts + count, tuple(_loglik(each) for each in found if each.converged), self._spikes
+            )
+            if tally.logliks and (tally.reached > 1 or not found[0].converged):
+                break
+        if not found:
+            raise ConvergenceError(
+                f"In all {counted(tally.starts, 'start')} a class closed in on a few rows or on a single "
+                "value, where the likelihood has no maximum. Take fewer classes, hold variances equal "
+                "across classes, or declare variables with few values as ordered."
+            )
+        best = self._by_size(found[0]) if is_exchangeable else found[0]
+        if best.converged and (pairs := duplicates(best.point)):
+            named = listing(f"{a + 1} and {b + 1}" for a, b in pairs)
+            raise IdentificationError(
+                f"Classes {named} are duplicates: at the best fit they do not differ, so nothing determines "
+                "their shares. The data do not support so many classes. Take fewer.",
+                (),
+            )
+        return self._search.finished(best), tally
+
+    def _centre(self) -> MarginalPoint:
+        """Near the fit of one class, unless the user's starts or fixed values set the classes apart."""
+        objective = self._screening
+        even = [
+            np.full((1, s.patterns.classes, len(s.patterns.weights)), 1 / s.patterns.classes)
+            for s in objective.strata
+        ]
+        centre = objective(fitted_to(objective, self._origin.theta[None], even, 3)[0])
+        centre.swept(with_complete=True)
+        return centre if np.isfinite(centre.value) else objective(self._origin.theta)
+
+    def _survivors(self, centre: MarginalPoint, count: int, with_origin: bool) -> Runs:
+        """Return the best few of `count` starts, each near a maximum."""
+        objective = self._screening
+        cells = sum(s.patterns.classes * len(s.patterns.weights) for s in objective.strata)
+        own = with_origin and any(
+            row.line and row.value is not None and row.status is Status.FREE
+            for row in objective.structure.table.rows
+        )
+        wanted = [self._origin.theta[None]] if own else []
+        wanted.append(shifted(centre, (count - own) // 4, self._random))
+        while left := count - sum(map(len, wanted)):
+            shares = seeded_shares(objective.strata, size := min(left, max(1, _BATCH // cells)), self._random)
+            wanted.append(fitted_to(objective, np.tile(centre.theta, (size, 1)), shares, 2))
+        runs = Runs.between(centre.theta, np.concatenate(wanted))
+        for iterations, share in _STAGES:
+            runs = self._sound(self._iterated(runs, iterations))
+            runs = runs.among(np.argsort(runs.value)[: max(_LEAST_KEPT, round(share * count))])
+        return self._sound(self._iterated(runs, _LAST_STAGE))
+
+    def _iterated(self, runs: Runs, iterations: int) -> Runs:
+        runs = Runs(*(part.copy() for part in runs))
+        for _ in range(min(iterations, self._max_iter)):
+            active = np.flatnonzero(runs.gain * self._screening.size > _SETTLED)
+            step = max(1, _BATCH // len(runs.theta.T) ** 2)
+            for batch in (active[i : i + step] for i in range(0, len(active), step)):
+                for whole, part in zip(runs, advanced(self._screening, runs.among(batch)), strict=True):
+                    whole[batch] = part
+        return runs
+
+    def _sound(self, runs: Runs) -> Runs:
+        runs = runs.among(np.isfinite(runs.value))
+        if not len(runs.value) or not any(s.plan.variables.normal for s in self._screening.strata):
+            return runs
+        spikes = is_spike(self._screening(runs.theta), self._origin)
+        self._spikes += int(spikes.sum())
+        return runs.among(~spikes)
+
+    def _finished(self, runs: Runs, found: list[Descent]) -> list[Descent]:
+        """Take each run to its maximum, best first. One that is already at a known maximum counts for it."""
+        found = list(found)
+        for i in np.argsort(runs.value).tolist():
+            start = self._objective(runs.theta[i])
+            loglik, has_settled = (
+                -start.objective.size * float(start.value),
+                runs.gain[i] * self._screening.size < 0.05,
+            )
+            if not np.isfinite(loglik) or (
+                found and has_settled and loglik < max(map(_loglik, found)) - _HOPELESS
+            ):
+                continue
+            known = (each for each in found if each.converged and 0 <= _loglik(each) - loglik + 1e-3 < SAME)
+            end = next(known, None) or self._search.neared(start)
+            if is_spike(end.point, self._origin)[0]:
+                self._spikes += 1
+            else:
+                found.append(end)
+        return found
+
+    def _by_size(self, found: Descent) -> Descent:
+        """Renumber the classes by falling share, if the model fits as well that way."""
+        objective, point = self._objective, found.point
+        order = np.argsort(-class_sizes(point)[0], kind="stable")
+        if (order == np.arange(len(order))).all() or not found.converged:
+            return found
+        # What is measured from class 1, such as logits and latent means, is found again from the posterior.
+        shares = [each[:, order] for each in posteriors(point)]
+        theta = free_parameters(objective.structure, _reordered(point, order), user_starts=False)
+        for steps in (0, 3, 12):
+            start = objective(fitted_to(objective, theta[None], shares, steps)[0])
+            if np.isfinite(start.value) and (
+                steps == 12 or objective.size * (start.value - point.value) < SAME
+            ):
+                turned = self._search.neared(start)
+                is_sorted = (np.diff(class_sizes(turned.point)[0]) < 1e-3 * objective.size).all()
+                if turned.converged and is_sorted and _loglik(turned) > _loglik(found) - SAME:
+                    return turned._replace(iterations=found.iterations)
+        return found
+
+
+def _loglik(found: Descent) -> float:
+    return -found.point.objective.size * float(found.point.value)
+
+
+def _reordered(point: MarginalPoint, order: Index) -> Array:
+    """The slots (C, K) in another order of classes, with the logits against the new first class."""
+    structure = point.objective.structure
+    values, slots = point.state.values[order], structure.layout.slots
+    names = [
+        line.variable
+        for line in point.objective.strata[0].plan.variables.linked[MEMBERSHIP].lines(MEMBERSHIP)
+    ]
+    for _, op, rhs in [key for key in slots if key[0] == names[0]]:
+        if all((name, op, rhs) in slots for name in names):
+            at = [slots[name, op, rhs] for name in names]
+            logits = np.append(0.0, values[0, at])[order]
+            values[:, at] = logits[1:] - logits[0]
+    return values
+
+
+def _thinned(objective: MarginalObjective, random: np.random.Generator) -> MarginalObjective:
+    """The objective on a random part of the rows, if they are very many."""
+    share = _MOST_ROWS / sum(len(stratum.patterns.weights) for stratum in objective.strata)
+    if share >= 1:
+        return objective
+    strata = (
+        replace(stratum, patterns=stratum.patterns.sampled(share, random)) for stratum in objective.strata
+    )
+    return replace(objective, strata=tuple(strata))
