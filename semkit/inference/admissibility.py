@@ -41,7 +41,8 @@ def solution_problems(solution: Solution) -> Iterator[Problem]:
             f"The solution lies on the bound {listing(solution.active)}. Standard errors treat that as an "
             "equality, and the chi-square test keeps its degrees of freedom; both are approximate."
         )
-    yield from _disordered_thresholds(state)
+    if not table.roles[0].linked:  # Under a link they cannot cross, except as steps of partial credit.
+        yield from _disordered_thresholds(state)
     yield from _undefined(state)
     yield from _reversed_markers(state)
 
