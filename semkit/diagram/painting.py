@@ -1,6 +1,7 @@
 """SVG, PNG and PDF, drawn by matplotlib."""
 
 import warnings
+from collections.abc import Callable
 from io import BytesIO
 from typing import Any
 
@@ -22,19 +23,24 @@ _METADATA: dict[str, dict[str, Any]] = {
 
 
 def painted(scene: Scene, extension: str, dpi: float = 72) -> bytes:
+    return rendered(lambda: _figure(scene), extension, dpi, scene.font)
+
+
+def rendered(draw: Callable[[], Figure], extension: str, dpi: float = 72, font: str = "DejaVu Sans") -> bytes:
+    """Draw and save a figure, whatever the user's own matplotlib settings are."""
     settings = {
         "svg.fonttype": "none",  # Text stays text.
         "svg.hashsalt": "semkit",
         "pdf.fonttype": 42,  # Journals refuse matplotlib's default, Type 3.
         "text.hinting": "no_hinting",  # As it was measured
         "text.parse_math": False,
-        "font.sans-serif": [scene.font, "Arial", "Helvetica"],  # For an SVG's reader who lacks the first
+        "font.sans-serif": [font, "Arial", "Helvetica"],  # For an SVG's reader who lacks the first
     }
     file = BytesIO()
     with style.context(["default", settings]), warnings.catch_warnings():
         if extension == "svg":  # The viewer's fonts supply the glyphs.
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        _figure(scene).savefig(file, format=extension, dpi=dpi, metadata=_METADATA[extension])
+        draw().savefig(file, format=extension, dpi=dpi, metadata=_METADATA[extension])
     return file.getvalue()
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from semkit.diagram.content import ends, panels
@@ -15,9 +14,9 @@ from semkit.diagram.tikz import to_tikz
 from semkit.errors import ModelError, OptionError
 from semkit.fit import Fit
 from semkit.graph.table import Parameter
-from semkit.messages import listing, suggestion
 from semkit.options import one_of
 from semkit.results.tables import NOT_CONVERGED
+from semkit.storage import extension_of, write_atomically
 from semkit.syntax.statements import Syntax
 
 _EXTENSIONS = (".svg", ".png", ".pdf", ".dot", ".tex")
@@ -58,7 +57,7 @@ class Diagram:
 
     def save(self, path: str | PathLike[str], *, dpi: float | None = None) -> None:
         """Write a .svg, .png, .pdf, .dot or .tex file. A PNG has `dpi` dots an inch, by default 300."""
-        extension = _extension(path)
+        extension = extension_of(path, _EXTENSIONS, "a diagram")
         if dpi is not None and extension != ".png":
             raise OptionError(f"dpi applies to .png files, and {extension} has no pixels. Remove it.")
         writers: dict[str, Callable[[], bytes]] = {
@@ -68,7 +67,7 @@ class Diagram:
             ".dot": lambda: self.dot().encode(),
             ".tex": lambda: self.tikz().encode(),
         }
-        Path(path).write_bytes(writers[extension]())
+        write_atomically(path, writers[extension]())
 
     def _resolution(self, dpi: float | None) -> float:
         width, height = self.scene.size.real / 72, self.scene.size.imag / 72
@@ -87,17 +86,6 @@ class Diagram:
         return (
             f"<semkit.Diagram: {len(self.positions)} variables, {len(self.scene.edges)} edges; see .save()>"
         )
-
-
-def _extension(path: str | PathLike[str]) -> str:
-    """Return the extension of a file that save() can write."""
-    extension = Path(path).suffix.lower()
-    if extension not in _EXTENSIONS:
-        raise OptionError(
-            f"The name of a diagram's file ends in {listing(_EXTENSIONS, 'or')}, unlike {Path(path).name!r}. "
-            f"{suggestion(extension, _EXTENSIONS)}".strip()
-        )
-    return extension
 
 
 def model_diagram(syntax: Syntax, kind: str, given: Mapping[str, Any]) -> Diagram:

@@ -13,22 +13,7 @@ from semkit.diagram.scene import (
     Scene,
     Text,
 )
-
-_GREEK = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - pi rho varsigma sigma tau "
-    "upsilon phi chi psi omega"
-)
-_CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
-# pdfLaTeX has Greek only in mathematics.
-_COMMANDS = {chr(ord("α") + i): name for i, name in enumerate(_GREEK.split()) if name != "-"}
-_COMMANDS |= dict(zip("ΓΔΘΛΞΠΣΥΦΨΩ", _CAPITALS.split(), strict=True))
-_ESCAPES = str.maketrans(
-    {letter: f"$\\{name}$" for letter, name in _COMMANDS.items()}
-    | {special: f"\\{special}" for special in "#$%&_{}"}
-    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"}
-    | {"-": "-{}", "`": r"\textasciigrave{}", "−": "$-$", "\xa0": "~"}  # Two hyphens would make a dash.
-)
+from semkit.results.latex import ESCAPES
 
 
 def to_tikz(scene: Scene) -> str:
@@ -69,7 +54,7 @@ def _node(node: Node) -> str:
 def _text(text: Text) -> list[str]:
     font = rf"\sffamily\fontsize{{{text.size:g}}}{{{text.size:g}}}\selectfont" + r"\bfseries" * text.bold
     look = f"font={font}" + ", anchor=base west" * text.flush_left
-    return [rf"\node[{look}] at {_xy(at)} {{{line.translate(_ESCAPES)}}};" for line, at in text.baselines()]
+    return [rf"\node[{look}] at {_xy(at)} {{{line.translate(ESCAPES)}}};" for line, at in text.baselines()]
 
 
 def _xy(point: complex) -> str:
