@@ -24,7 +24,7 @@ from semkit.inference.measures import likelihood_measures
 from semkit.inference.normal_scores import normal_scores
 from semkit.inference.scoring import Request, Scores
 from semkit.lisrel.structure import compile_model
-from semkit.messages import Problem, Section
+from semkit.messages import Problem, Section, WriteUp, listing
 from semkit.options import Options
 from semkit.preparation import Inputs, Job, covariates_in, read, tabulate
 from semkit.syntax.statements import Setting, spelled
@@ -58,6 +58,10 @@ class VaryingAnalysis(Analysis):
             "Compare models by their log-likelihoods or information criteria."
         )
         yield Section("Model test", paragraphs=[remark])
+
+    def write_up(self) -> WriteUp:
+        sources = listing(dict.fromkeys(row.data for row in self.table.rows if row.data))
+        return WriteUp([f"Each case had its own values of some parameters, read from {sources}."])
 
 
 def applies(job: Job) -> bool:

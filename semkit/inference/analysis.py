@@ -25,7 +25,7 @@ from semkit.inference.scoring import Request, Scores
 from semkit.inference.standardize import Standardizer
 from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import State
-from semkit.messages import Problem, Section, counted
+from semkit.messages import Problem, Section, WriteUp, counted
 from semkit.options import Options
 
 _Result = TypeVar("_Result")
@@ -121,6 +121,10 @@ class Analysis(ABC):
     def sections(self) -> Iterable[Section]:
         """What the summary says of this family alone, after the fit and before the parameters."""
         return ()
+
+    def write_up(self) -> WriteUp:
+        """What the methods paragraph says, and the report shows, of this family alone."""
+        return WriteUp()
 
 
 def _not_converged(solution: Solution) -> Problem:
