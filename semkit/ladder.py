@@ -30,7 +30,9 @@ from semkit.model import Model
 from semkit.options import FitOptions, read_options
 from semkit.preparation import DataLike, as_frame
 from semkit.results.document import Summary
+from semkit.results.formats import count
 from semkit.results.ladder_sections import ladder_sections
+from semkit.results.versions import best_version
 from semkit.syntax.printer import quoted
 from semkit.syntax.statements import Key
 
@@ -147,6 +149,15 @@ class Invariance:
         return self._table.copy()
 
     @property
+    def remarks(self) -> list[str]:
+        """Which groups were compared, what was free throughout, and why any step is left out."""
+        last = list(self.fits.values())[-1]
+        sample, partial = last._analysis.sample, last.options.group_partial
+        sizes = (f"{label} (n = {count(n)})" for label, n in zip(sample.groups, sample.nobs, strict=True))
+        freed = [f"Free across groups at every step: {listing(partial)}."] if partial else []
+        return [f"The groups were {listing(sizes)}.", *freed, *self._notes]
+
+    @property
     def failed(self) -> str | None:
         """The first step that its difference test rejects, or None."""
         return next((str(step) for step, p in self._table["pvalue"].items() if p < self.alpha), None)
@@ -203,11 +214,11 @@ class Invariance:
 
 def _with_indices(table: pd.DataFrame, fits: Mapping[str, Fit]) -> pd.DataFrame:
     """Add the best version of each index that every step has."""
-    measures = pd.DataFrame({name: fit.fit_measures() for name, fit in fits.items()}).T.loc[table.index]
-    complete = measures.dropna(axis=1)
+    each = {name: fit._analysis.measures for name, fit in fits.items()}
+    measures = pd.DataFrame(each).T.loc[table.index]
     columns: dict[str, Any] = {}
     for index in ("cfi", "rmsea", "srmr"):
-        name = next((index + s for s in ("_robust", "_scaled") if index + s in complete), index)
+        name = index + best_version(index, each.values())
         columns |= {name: measures[name], f"{name}_diff": measures[name].diff()}
     words = [name for name in ("method", "note") if name in table]
     return table.drop(columns=words).assign(**columns).join(table[words])

@@ -25,7 +25,7 @@ class Summary(str):
         return str(self)
 
     def _repr_html_(self) -> str:
-        return "\n".join(['<div class="semkit-summary">', *map(_html, self._sections), "</div>"])
+        return "\n".join(['<div class="semkit-summary">', *map(section_html, self._sections), "</div>"])
 
 
 def _text(section: Section) -> str:
@@ -53,7 +53,7 @@ def _text(section: Section) -> str:
     return "\n".join(lines)
 
 
-def _html(section: Section) -> str:
+def section_html(section: Section) -> str:
     parts = [f"<h4>{escape(section.title)}</h4>"]
     if section.paragraphs:
         parts.append(f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in section.paragraphs)}</ul>")

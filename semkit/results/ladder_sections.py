@@ -67,10 +67,14 @@ def _ladder(table: pd.DataFrame) -> Iterator[Section]:
     ]
     yield Section(f"Difference tests ({methods or 'none'})", rows, [title for title, _ in _TESTS.values()])
     indices = table[[name for name in table.columns if name.startswith(("cfi", "rmsea", "srmr"))]]
+    saturated = table["df"] == 0
+    indices = indices.mask(saturated, axis=0)
+    indices.loc[table["df"].shift() == 0, indices.columns.str.endswith("_diff")] = math.nan
     rows = [
         (str(step), *("" if math.isnan(x) else rounded(x) for x in row)) for step, row in indices.iterrows()
     ]
-    yield Section("Fit indices", rows, [_caption(name) for name in indices.columns])
+    remarks = [f"The {step} model is saturated, so it has no fit indices." for step in table.index[saturated]]
+    yield Section("Fit indices", rows, [_caption(name) for name in indices.columns], remarks)
 
 
 def _caption(measure: str) -> str:
