@@ -1,0 +1,1 @@
+"""Tables in APA style, the methods paragraph and the HTML report."""
