@@ -22,6 +22,8 @@ from semkit.latent_classes import lca, lpa
 from semkit.model import Model
 from semkit.options import FitOptions
 from semkit.pooling import PooledFit, pool
+from semkit.publishing.table import Table, save_tables
+from semkit.tabulating import table
 from semkit.version import VERSION
 from semkit.waves import Waves, from_long
 
@@ -41,6 +43,7 @@ __all__ = [
     "PooledFit",
     "SemkitError",
     "SemkitWarning",
+    "Table",
     "Waves",
     "cfa",
     "compare",
@@ -54,6 +57,8 @@ __all__ = [
     "lpa",
     "pool",
     "read_data",
+    "save_tables",
     "sem",
+    "table",
     "templates",
 ]

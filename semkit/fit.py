@@ -16,6 +16,7 @@ from semkit.results.summary import summary
 from semkit.views.base import BlockChoice
 from semkit.views.classes import LatentClasses
 from semkit.views.items import ItemResponses
+from semkit.views.publishing import Publishing
 from semkit.views.scores import Scoring
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from semkit.diagram import Diagram, DiagramOptions
 
 
-class Fit(LatentClasses, ItemResponses, Scoring):
+class Fit(ItemResponses, LatentClasses, Publishing, Scoring):
     """A fitted model, as cfa(), sem() and growth() return it. Every table is a fresh copy."""
 
     @property
