@@ -167,7 +167,7 @@ def test_invariance():
     assert pick(cells(table)["Metric"], "χ²", "df") == ["124.04", "54"]
     assert pick(cells(table)["Scalar"], "χ²", "Δχ²", "p") == ["164.10", "40.06", "< .001"]
     assert "Pasteur (n = 156)" in table.markdown()
-    assert table.latex().count(r"\begin{longtable}") == 1
+    assert table.latex().count(r"\toprule") == 1
 
 
 @pytest.mark.parametrize("estimator", ["ML", "MLR"])

@@ -1,6 +1,6 @@
 """A table to \\input in a LaTeX document that loads booktabs and longtable."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from semkit.publishing.grid import LONGEST_LINE, Cell, Grid, Number, Row, bare, plain, spans
 from semkit.results.latex import ESCAPES
@@ -10,41 +10,59 @@ _ESCAPES = ESCAPES | str.maketrans(
     | {"→": r"$\rightarrow$", "↔": r"$\leftrightarrow$", "²": "$^2$", "∞": r"$\infty$", "—": "---"}
     | {"≤": r"$\leq$", "≥": r"$\geq$"}
 )
-_UNBROKEN = 15  # A table of no more rows stays on one page.
+_MOST_IN_A_FLOAT = 20  # Rows; a longer table may run over pages.
 
 
 def to_latex(grid: Grid) -> str:
     """LaTeX numbers the table itself, unless it was given a number."""
     panels = list(grid.panels())
     width = max(sum(panel.widths()) for panel in panels)
-    lines = [r"% Needs \usepackage{booktabs,longtable}.", r"\begingroup"]
     size = r"\scriptsize" if width > 80 else r"\footnotesize" if width > 60 else ""
-    lines.append(size + r"\setlength{\tabcolsep}{2pt}")
-    lines.append(r"\setlength{\LTleft}{0pt}\setlength{\LTright}{0pt}\setlength{\LTcapwidth}{\linewidth}")
+    settings = size + r"\setlength{\tabcolsep}{2pt}"
     if grid.number:
-        lines.append(rf"\renewcommand{{\thetable}}{{{_text(plain(grid.number))}}}")
-    for panel in panels:
-        is_first, is_last = panel is panels[0], panel is panels[-1]
-        lines += _longtable(panel, is_first, is_last)
-    return "\n".join([*lines, r"\endgroup", ""])
+        settings += rf"\renewcommand{{\thetable}}{{{_text(plain(grid.number))}}}"
+    caption = rf"\caption{{\textit{{{_text(plain(grid.title))}}}}}" if grid.title or grid.number else ""
+    if len(panels) * len(grid.rows) <= _MOST_IN_A_FLOAT:
+        lines = _floating(panels, settings, caption)
+    else:
+        lines = _running(panels, settings, caption)
+    return "\n".join([r"% Needs \usepackage{booktabs,longtable}.", *lines, ""])
 
 
-def _longtable(grid: Grid, is_first: bool, is_last: bool) -> Iterator[str]:
-    count, header = len(grid.columns), list(_header(grid))
-    alignments = "".join("r" if column.numeric else "l" for column in grid.columns)
-    if not is_first:
-        yield r"\addtocounter{table}{-1}"
-    yield rf"\begin{{longtable}}{{@{{\extracolsep{{\fill}}}}{alignments}@{{}}}}"
-    if is_first and (grid.title or grid.number):
-        yield rf"\caption{{\textit{{{_text(plain(grid.title))}}}}}\\"
-    yield from (*header, r"\endfirsthead", *header, r"\endhead", r"\bottomrule", r"\endfoot", r"\bottomrule")
-    if is_last and grid.note:  # With a width of its own, the note would stretch the last column.
-        note = _wrapped(_text(grid.note), r"\linewidth")
-        yield rf"\addlinespace\multicolumn{{{count}}}{{@{{}}l}}{{\rlap{{{note}}}}}\\"
-    yield r"\endlastfoot"
-    for row in grid.rows:  # A star keeps a row on the page of the next.
-        yield _row(row, count) + r" \\" + "*" * (row.is_spanning or len(grid.rows) <= _UNBROKEN)
-    yield r"\end{longtable}"
+def _floating(panels: Sequence[Grid], settings: str, caption: str) -> Iterator[str]:
+    yield rf"\begin{{table}}[htbp]{settings}\setlength{{\belowcaptionskip}}{{6pt}}{caption}"
+    for grid in panels:
+        yield rf"\begin{{tabular*}}{{\linewidth}}{_alignments(grid)}"
+        yield from _header(grid)
+        yield from (_row(row, len(grid.columns)) + r" \\" for row in grid.rows)
+        yield from (r"\bottomrule", r"\end{tabular*}\par\medskip")
+    yield from (_wrapped(_text(panels[0].note), r"\linewidth"), r"\end{table}")
+
+
+def _running(panels: Sequence[Grid], settings: str, caption: str) -> Iterator[str]:
+    yield rf"\begingroup{settings}"
+    yield r"\setlength{\LTleft}{0pt}\setlength{\LTright}{0pt}\setlength{\LTcapwidth}{\linewidth}"
+    for i, grid in enumerate(panels):
+        count, header = len(grid.columns), list(_header(grid))
+        # Every longtable takes a number, but only one with a caption should.
+        yield (
+            r"\addtocounter{table}{-1}" * bool(i or not caption) + rf"\begin{{longtable}}{_alignments(grid)}"
+        )
+        if caption and not i:
+            yield caption + r"\\"
+        yield from (*header, r"\endfirsthead", *header, r"\endhead", r"\bottomrule\endfoot\endlastfoot")
+        for row in grid.rows:  # A star keeps a row on the page of what follows.
+            yield _row(row, count) + r" \\" + "*" * (row.is_spanning or row is grid.rows[-1])
+        yield r"\noalign{\kern2pt\hrule height\heavyrulewidth\kern4pt}"  # \bottomrule would allow a break.
+        if grid is panels[-1] and grid.note:  # With a width of its own, it would stretch the last column.
+            note = _wrapped(_text(grid.note), r"\linewidth")
+            yield rf"\multicolumn{{{count}}}{{@{{}}l}}{{\rlap{{{note}}}}}"
+        yield r"\end{longtable}"
+    yield r"\endgroup"
+
+
+def _alignments(grid: Grid) -> str:
+    return r"{@{\extracolsep{\fill}}" + "".join("r" if c.numeric else "l" for c in grid.columns) + "@{}}"
 
 
 def _header(grid: Grid) -> Iterator[str]:

@@ -24,7 +24,7 @@ class Table:
         return to_markdown(self._grid)
 
     def latex(self) -> str:
-        """A longtable, for a document that loads booktabs and longtable."""
+        """A float or a longtable, for a document that loads booktabs and longtable."""
         return to_latex(self._grid)
 
     def html(self) -> str:
