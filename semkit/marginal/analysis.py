@@ -6,10 +6,27 @@ from dataclasses import dataclass
 from semkit.inference.admissibility import solution_problems
 from semkit.inference.analysis import Analysis
 from semkit.inference.measures import likelihood_measures
-from semkit.marginal.families import Family
+from semkit.marginal.families import (
+    Cumulative,
+    Family,
+    Guessing,
+    NegativeBinomial,
+    Nominal,
+    PartialCredit,
+    Poisson,
+)
 from semkit.marginal.problems import edge_problems, integration_problems, runaway_problems
 from semkit.marginal.search import MarginalSolution
-from semkit.messages import Problem, Section, listing
+from semkit.messages import Problem, Section, WriteUp, listing
+
+_MODELS: dict[type, str] = {
+    Cumulative: "cumulative {link} model",
+    Guessing: "{link} model with a guessing probability",
+    PartialCredit: "generalized partial credit model",
+    Nominal: "nominal response model",
+    Poisson: "Poisson model with a log link",
+    NegativeBinomial: "negative binomial model with a log link",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +47,19 @@ class MarginalAnalysis(Analysis):
 
     def sections(self) -> Iterator[Section]:
         yield from self.integration_section()
+
+    def write_up(self) -> WriteUp:
+        variables: dict[str, list[str]] = {}
+        for name, family in self.families.items():
+            variables.setdefault(_MODELS[type(family)].format(link=self.options.link), []).append(name)
+        sentences = [f"A {model} was used for {listing(names)}." for model, names in variables.items()]
+        for section in self.integration_section():
+            facts = {row[0]: row[1] for row in section.rows}
+            sentences.append(
+                f"The likelihood was integrated numerically over {facts['Over']} ({facts['Rule']} rule, "
+                f"up to {facts['Points on an axis']} points on an axis)."
+            )
+        return WriteUp(sentences)
 
     def integration_section(self) -> Iterator[Section]:
         objective, check = self.solution.objective, self.solution.check
