@@ -412,6 +412,20 @@ def test_methods_state_what_was_done(options, phrases):
         assert phrase in paragraph
 
 
+def test_marginal_fits_name_their_links_and_parameters(tmp_path):
+    rows = BFI[["N1", "N2", "N3", "age"]][:300].assign(age=lambda x: x.age.mask(x.index < 5))
+    options = {"ordered": ["N1", "N2", "N3"], "link": "probit", "family": {"age": "negative_binomial"}}
+    marginal = semkit.cfa("f =~ N1 + N2 + N3; age ~ f", rows, estimator="MML", **options)
+
+    text = reported(marginal, tmp_path).text
+
+    assert "marginal maximum likelihood (MML)" in text
+    assert "cumulative probit model was used for N1, N2 and N3" in text
+    assert f"Missing values, in {rows.isna().any(axis=1).sum()} cases" in text
+    assert "integrated numerically over f" in text
+    assert "Dispersions" in cells(marginal.table())
+
+
 def test_methods_claim_no_missing_values_only_if_they_are_known(fit):
     summarized = semkit.cfa(HS3, sample_cov=HS.filter(regex=r"^x\d").cov(), sample_nobs=301)
 

@@ -119,7 +119,9 @@ def _without_artefacts(frame: pd.DataFrame, notes: list[Text]) -> pd.DataFrame:
         sampling = [name for name in _OF_SAMPLING if name in frame]
         is_fixed = frame["se"] == 0
         if is_fixed.any() and (frame["se"] > 0).any():
-            notes.append(plain("A dash marks a value that the model fixes, which has no error or test."))
+            notes.append(
+                plain("A value that is fixed, or held at a bound, has dashes for its error and test.")
+            )
         frame = _blanked(frame, is_fixed, sampling)
         return frame.drop(columns=[name for name in sampling if frame[name].isna().all()])
     df = next((frame[name] for name in ("df", "df_scaled") if name in frame), None)

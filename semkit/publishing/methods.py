@@ -14,11 +14,12 @@ from semkit.results.formats import count
 from semkit.results.versions import best_version
 from semkit.version import VERSION
 
-# By the last part of a discrepancy's name. A family with another gives its own sentence.
+# By the discrepancy's name. A family with another is named by its estimator, and adds its own sentence.
 _DISCREPANCIES = {
     "normal": "maximum likelihood",
     "incomplete": "full-information maximum likelihood",
     "varying": "maximum likelihood",
+    "marginal": "marginal maximum likelihood",
     "generalized": "generalized least squares",
     "full": "weighted least squares",
     "unweighted": "unweighted least squares",

@@ -1,6 +1,6 @@
 """The rows of a table of parameters: named in words and arrows, under headings, block by block."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -19,6 +19,8 @@ _HEADINGS = {
     "~~": ("Covariances", "Residual covariances", "Covariances and residual covariances"),
     "~1": ("Means", "Intercepts", "Means and intercepts"),
     "|": ("Thresholds",) * 3,
+    "guessing": ("Guessing probabilities",) * 3,
+    "dispersion": ("Dispersions",) * 3,
     "variance": ("Variances", "Residual variances", "Variances and residual variances"),
     "~*~": ("Scale factors",) * 3,
     ":=": ("Defined parameters",) * 3,
@@ -28,8 +30,11 @@ _NAMES = {"=~": "{0} → {1}", "<~": "{1} → {0}", "~": "{1} → {0}", "~~": "{
 DEFINED = _HEADINGS[":="][0]
 
 
-def _headings(row: Any) -> tuple[str, ...]:
-    return _HEADINGS.get("variance" if row.op == "~~" and row.lhs == row.rhs else row.op, (row.op,) * 3)
+def _headings(row: Any, linked: Collection[str] = ()) -> tuple[str, ...]:
+    kind = "guessing" if (row.op, row.rhs) == ("|", "g") else row.op
+    if row.op == "~~" and row.lhs == row.rhs:
+        kind = "dispersion" if row.lhs in linked else "variance"
+    return _HEADINGS.get(kind, (kind,) * 3)
 
 
 def headings_of(rows: Sequence[Parameter], table: ParameterTable) -> list[str]:
@@ -37,7 +42,10 @@ def headings_of(rows: Sequence[Parameter], table: ParameterTable) -> list[str]:
         {*roles.predictors, *(name for names in roles.indicators.values() for name in names)}
         for roles in table.roles
     ]
-    return [_headings(row)[bool({row.lhs, row.rhs} & dependent[row.block])] for row in rows]
+    return [
+        _headings(row, table.roles[row.block].linked)[bool({row.lhs, row.rhs} & dependent[row.block])]
+        for row in rows
+    ]
 
 
 def parameter_name(row: Any, look: Look) -> str:
