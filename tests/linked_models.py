@@ -65,8 +65,14 @@ MODELS = {
         MML | {"ordered": BINARY + ORDINAL},
     ),
     "mediator with gaps": ("m_ ~ x; b2 ~ m_ + x; o1 ~ b2 + m_", MML | {"ordered": ["b2", "o1"]}),
-    "outcome of two factors": ("f =~ y1 + y2_ + y3; g =~ z1_ + z2 + z3; b2 ~ f + g", MML | {"ordered": ["b2"]}),
-    "products": ("f =~ y1 + y2_ + y3; g =~ z1 + z2 + z3; f ~ w; g ~ f; outcome ~ f + g + w + f:g + f:w + f:f", {}),
+    "outcome of two factors": (
+        "f =~ y1 + y2_ + y3; g =~ z1_ + z2 + z3; b2 ~ f + g",
+        MML | {"ordered": ["b2"]},
+    ),
+    "products": (
+        "f =~ y1 + y2_ + y3; g =~ z1 + z2 + z3; f ~ w; g ~ f; outcome ~ f + g + w + f:g + f:w + f:f",
+        {},
+    ),
     "groups and weights": (
         "f =~ b1_ + b2 + b3 + o1 + y1",
         MML
@@ -77,7 +83,10 @@ MODELS = {
             "sampling_weights": "weight",
         },
     ),
-    "classes": ("u1 + u2 + u3_ | t1; v1 + v2_ ~ 1; class ~ w", {"classes": 2, "ordered": ["u1", "u2", "u3_"]}),
+    "classes": (
+        "u1 + u2 + u3_ | t1; v1 + v2_ ~ 1; class ~ w",
+        {"classes": 2, "ordered": ["u1", "u2", "u3_"]},
+    ),
     "growth classes": (
         "i =~ 1*s1 + 1*s2_ + 1*s3; s =~ 0*s1 + 1*s2_ + 2*s3; s ~~ 0*s + 0*i; i ~ x\n"
         "s1 + s2_ + s3 ~ 0*1\nclass: 2\ni ~~ i",
