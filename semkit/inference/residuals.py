@@ -6,6 +6,7 @@ from semkit.algebra.dense import correlation, diagonal, outer, unit_scale
 from semkit.errors import OptionError
 from semkit.estimation.setting import Setting
 from semkit.inference.covariance import MomentSandwich
+from semkit.inference.residual_errors import z_scores
 from semkit.lisrel.moments import Moments
 from semkit.messages import listing
 
@@ -39,9 +40,13 @@ def _mplus(sample: Moments, implied: Moments) -> Moments:
 
 def of_kind(kind: str, parts: MomentSandwich) -> Moments:
     kinds = {"raw": raw, "cor": bollen, "cor.bollen": bollen, "cor.bentler": bentler}
-    if str(kind).lower() not in kinds:
-        raise OptionError(f"type={kind!r} is not available. The choices are {listing(map(repr, kinds))}.")
-    return kinds[kind.lower()](parts.solution.discrepancy.target, parts.implied)
+    name, tests = str(kind).lower(), ("standardized", "normalized")
+    if name in tests:
+        return z_scores(parts, of_residuals=name == "standardized")
+    if name not in kinds:
+        choices = listing(map(repr, (*kinds, *tests)))
+        raise OptionError(f"type={kind!r} is not available. The choices are {choices}.")
+    return kinds[name](parts.solution.discrepancy.target, parts.implied)
 
 
 def root_mean_squares(sample: Moments, implied: Moments, setting: Setting) -> dict[str, float]:

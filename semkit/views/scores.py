@@ -9,7 +9,7 @@ import pandas as pd
 from semkit.algebra.threads import threads_for
 from semkit.data.coding import Codebook, codebook_of, coded_rows
 from semkit.data.design import label_text
-from semkit.errors import ConvergenceError, DataError, ModelError, OptionError, SemkitWarning
+from semkit.errors import DataError, ModelError, OptionError, SemkitWarning
 from semkit.graph.paths import Roles
 from semkit.inference.scoring import METHODS, Request
 from semkit.messages import listing, suggestion
@@ -79,8 +79,7 @@ class Scoring(View):
     def _scored(
         self, data: DataLike, book: Codebook, request: Request, group: Hashable | None
     ) -> pd.DataFrame:
-        if not self._analysis.solution.converged:
-            raise ConvergenceError("The fit did not converge, so it gives no scores or predictions.", self)
+        analysis = self._converged("scores or predictions")
         frame = self._data if data is None else as_frame(data)
         if frame is None:
             raise DataError("The fit holds no rows. Pass those to score as data.")
@@ -95,7 +94,7 @@ class Scoring(View):
         if rows.problems:
             warnings.warn("\n".join(problem.text for problem in rows.problems), SemkitWarning, stacklevel=3)
         with threads_for(len(book.variables)):
-            names, mean, sd = self._analysis.score_rows(rows, request)
+            names, mean, sd = analysis.score_rows(rows, request)
         if request.errors and sd is not None:
             names, mean = (*names, *(f"{name}_se" for name in names)), np.hstack([mean, sd])
         return pd.DataFrame(mean, frame.index, list(names), copy=False)
