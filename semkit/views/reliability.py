@@ -1,0 +1,48 @@
+"""Reliability and discriminant validity."""
+
+import warnings
+from typing import Unpack
+
+import pandas as pd
+
+from semkit.errors import ModelError, OptionError, SemkitWarning
+from semkit.inference.moments import of_moments
+from semkit.inference.reliability import Scales
+from semkit.messages import listing
+from semkit.views.base import BlockChoice, View
+
+
+class Reliability(View):
+    def reliability(self, **block: Unpack[BlockChoice]) -> pd.DataFrame:
+        """A row per factor: alpha and omega of the sum of its items, and the average variance extracted.
+
+        `omega` counts all common variance, and `omega_hierarchical` only that of the factor itself. With
+        ordinal items, `alpha_ordinal` and `omega_ordinal` are for the sum of their latent responses.
+        """
+        scales = self._scales("reliability coefficients", block)
+        factors = [factor for factor in scales.indicators if len(scales.positions(factor))]
+        if against := [f"{listing(items)} in {f}" for f in factors if (items := scales.reversed_items(f))]:
+            warnings.warn(
+                f"Some items run against the others of their factor: {'; '.join(against)}. Alpha and omega "
+                "are for the plain sum, which they weaken. Reverse them, and fit again.",
+                SemkitWarning,
+                stacklevel=2,
+            )
+        return pd.DataFrame([scales.coefficients(factor) for factor in factors], factors)
+
+    def htmt(self, mean: str = "arithmetic", **block: Unpack[BlockChoice]) -> pd.DataFrame:
+        """Heterotrait-monotrait ratios of the items' absolute correlations; with mean='geometric', HTMT2."""
+        if str(mean).lower() not in ("arithmetic", "geometric"):
+            raise OptionError(
+                f"mean={mean!r} is not available. The choices are 'arithmetic' and 'geometric'."
+            )
+        factors, ratios = self._scales("HTMT ratios", block).htmt(mean.lower() == "geometric")
+        return pd.DataFrame(ratios, factors, factors)
+
+    def _scales(self, results: str, block: BlockChoice) -> Scales:
+        noun = results[0].upper() + results[1:]
+        analysis = of_moments(self._converged(results), noun, "See what fit.summary() offers.")
+        scales = Scales(analysis, self._block(block))
+        if not any(scales.indicators.values()):
+            raise ModelError(f"{noun} are for factors, but the model has none. Define one with =~.")
+        return scales
