@@ -17,6 +17,9 @@ from semkit.views.base import BlockChoice
 from semkit.views.classes import LatentClasses
 from semkit.views.items import ItemResponses
 from semkit.views.publishing import Publishing
+from semkit.views.effects import Mediation
+from semkit.views.hypotheses import Hypotheses
+from semkit.views.reliability import Reliability
 from semkit.views.scores import Scoring
 
 if TYPE_CHECKING:
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
     from semkit.diagram import Diagram, DiagramOptions
 
 
-class Fit(ItemResponses, LatentClasses, Publishing, Scoring):
+class Fit(Hypotheses, ItemResponses, LatentClasses, Mediation, Publishing, Reliability, Scoring):
     """A fitted model, as cfa(), sem() and growth() return it. Every table is a fresh copy."""
 
     @property
@@ -85,7 +88,10 @@ class Fit(ItemResponses, LatentClasses, Publishing, Scoring):
         return matrices.implied_moments(self._analysis, self._block(block))
 
     def residuals(self, type: str = "raw", **block: Unpack[BlockChoice]) -> LabelledMoments:
-        """Sample less implied moments: 'raw', as correlations ('cor'), or in sample units ('cor.bentler')."""
+        """Sample less implied moments: 'raw', as correlations ('cor'), or in sample units ('cor.bentler').
+
+        'standardized' divides each by its standard error, and 'normalized' by that of the sample's moment.
+        """
         return matrices.residual_moments(self._analysis, type, self._block(block))
 
     def r_squared(self, **block: Unpack[BlockChoice]) -> "pd.Series[float]":

@@ -52,6 +52,11 @@ class VaryingAnalysis(Analysis):
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         return normal_scores(self.state, self.sample, rows, request)
 
+    def objective_of(self, table: ParameterTable) -> VaryingObjective:
+        varying = self.solution.discrepancy
+        assert isinstance(varying, Varying)
+        return VaryingObjective(compile_model(table, self.sample.variables, varying.joint), varying)
+
     def sections(self) -> Iterator[Section]:
         remark = (
             "With data() there is no saturated model, so no chi-square test and no fit indices. "

@@ -83,7 +83,8 @@ class Incomplete:
         return float((self._unrestricted_inverse * self._unrestricted_meat).sum())
 
     @cached_property
-    def _gamma(self) -> Array:
+    def gamma(self) -> Array:
+        """The asymptotic covariance of the saturated moments, (G, d, d)."""
         inverse = self._unrestricted_inverse
         return (
             inverse
@@ -103,8 +104,8 @@ class Incomplete:
             return None
         jacobian = self.statistics.jacobian(at.moments, at.tangent)
         weighted, normal = self._unrestricted_information @ jacobian, self._complete_weights @ jacobian
-        spread = self._gamma @ weighted
-        trace = (self._complete_weights * self._gamma).sum((-2, -1))
+        spread = self.gamma @ weighted
+        trace = (self._complete_weights * self.gamma).sum((-2, -1))
         products = jacobian.mT @ weighted, spread.mT @ weighted, spread.mT @ normal, jacobian.mT @ normal
         misfit = NormalMisfit(self.target, at.moments, log_determinant(self.target.cov))
         return CompleteFit(misfit.value, trace, *products)
@@ -148,11 +149,15 @@ class IncompleteMisfit:
 
     def _along(self, tangent: Tangent, observed: bool) -> Array:
         jacobian = self._statistics.jacobian(self._moments, tangent)
-        return (
-            jacobian.mT
-            @ self._stacked([rows.second_derivatives(observed) for rows in self._blocks])
-            @ jacobian
-        )
+        return jacobian.mT @ (self._second_derivatives(True) if observed else self._expected) @ jacobian
+
+    def _second_derivatives(self, observed: bool) -> Array:
+        return self._stacked([rows.second_derivatives(observed) for rows in self._blocks])
+
+    @cached_property
+    def _expected(self) -> Array:
+        """Kept, because modification indices ask for it along many tangents."""
+        return self._second_derivatives(observed=False)
 
     def information(self, tangent: Tangent) -> Array:
         return self._along(tangent, observed=False)

@@ -15,6 +15,7 @@ from semkit.data.coding import CodedRows
 from semkit.data.sample import Sample
 from semkit.errors import ModelError
 from semkit.estimation.means import centring_advice
+from semkit.estimation.objective import ModelPoint, Objective
 from semkit.estimation.setting import Setting
 from semkit.estimation.solution import Solution
 from semkit.graph.table import ParameterTable
@@ -117,6 +118,13 @@ class Analysis(ABC):
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         """Score any rows from the estimates and the sample's metadata alone: a saved fit has no cases."""
         raise ModelError("Scores and predictions are not available for this kind of model.")
+
+    def objective_of(self, table: ParameterTable) -> Objective[ModelPoint]:
+        """The objective for the same sample and a table with more free rows, which score tests evaluate."""
+        raise ModelError(
+            "Score tests and modification indices are not available for this kind of model. "
+            "Fit the freer model, and compare the two."
+        )
 
     def sections(self) -> Iterable[Section]:
         """What the summary says of this family alone, after the fit and before the parameters."""

@@ -57,6 +57,10 @@ class Standardizer:
         values = self._centred(self._state.values[..., None])[..., 0] * self._full_multiplier()
         return np.where(self._is_scale, 1.0, values)
 
+    def multipliers(self) -> tuple[Array, Array]:
+        """Return what one raw unit of each slot is on the std.lv and on the std.all scale, (G, K)."""
+        return self._multiplier(np.where(self._is_latent, self._variances, 1.0)), self._full_multiplier()
+
     def jacobian(self) -> Array:
         """Return the derivative of the std.all values by the moving slots, (G, K, k)."""
         state = self._state

@@ -62,6 +62,11 @@ def _parameter_frame(
     return marked(frame, analysis)
 
 
+def block_columns(table: ParameterTable, blocks: list[int]) -> dict[str, Any]:
+    """Return the columns that say which group, level or class each of these blocks is."""
+    return {kind: [by_block[block] for block in blocks] for kind, by_block in table.labels.items()}
+
+
 def reported_rows(table: ParameterTable) -> list[Parameter]:
     """Return the table's rows that estimates() shows, in its order: all but those of auxiliary variables."""
     return [row for row in table.rows if row.lhs not in table.roles[row.block].auxiliary]

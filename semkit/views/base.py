@@ -6,7 +6,7 @@ from typing import TypedDict
 import pandas as pd
 
 from semkit.data.design import label_text
-from semkit.errors import OptionError
+from semkit.errors import ConvergenceError, OptionError
 from semkit.inference.analysis import Analysis
 from semkit.messages import listing
 from semkit.model import Model
@@ -29,6 +29,11 @@ class View:
         self._analysis = analysis
         # The rows as they were fitted, whatever the user does to the frame later.
         self._data = None if data is None else data.copy(deep=not _COPY_ON_WRITE)
+
+    def _converged(self, results: str) -> Analysis:
+        if not self._analysis.solution.converged:
+            raise ConvergenceError(f"The fit did not converge, so it gives no {results}.", self)
+        return self._analysis
 
     def _block(self, choice: BlockChoice) -> int:
         labels = self._analysis.table.labels
