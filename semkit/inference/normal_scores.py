@@ -33,7 +33,7 @@ from semkit.lisrel.layout import Matrices
 from semkit.lisrel.moments import Implied, implied_by
 from semkit.lisrel.structure import State
 
-_CHUNK = 2**20  # Numbers in a chunk of rows
+_CHUNK = 2**19  # Numbers in a chunk of rows
 _RIDGE = 1e-11  # Stands in for a generalized inverse, which would take an eigensystem for each pattern
 
 
@@ -41,7 +41,7 @@ class _Projection(NamedTuple):
     """For r columns A, and some rows with J patterns of missing values."""
 
     rows: Index | slice
-    pattern: Index
+    pattern: Index  # (rows,), or (1,) if they share one
     pull: Array  # A'Ke, (rows, r)
     gram: Array | None  # A'KA, (J, r, r)
 
@@ -59,7 +59,7 @@ def normal_scores(state: State, sample: Sample, rows: CodedRows, request: Reques
         for start in range(0, len(members), step):
             at = members[start : start + step]
             definitions = {source: values[at] for source, values in rows.definitions.items()}
-            result[:, at[:, None], columns] = scorer(rows.values.take(at, 1).T, definitions)[: len(result)]
+            result[:, at[:, None], columns] = scorer(rows.values.take(at, 1).T, definitions)
     # Only an improper solution has a negative variance here.
     sd = np.sqrt(np.where(result[1] < 0, np.nan, result[1])) if request.errors else None
     return Scores(names, result[0], sd)
@@ -78,7 +78,7 @@ class _Scorer:
         self._means = None if table.has_means else _unmodelled_means(state, sample, block)
 
     def __call__(self, values: Array, definitions: Mapping[str, Array]) -> Array:
-        """Return scores and their error variances, (2, n, t), of values (n, p) that may be overwritten."""
+        """Score values (n, p), which it overwrites, then any error variances: (1 or 2, n, t)."""
         layout, cells = self._layout, self._cells
         values[:, [name not in self._roles.observed for name in layout.observed]] = np.nan
         unknown = np.zeros((len(values), len(self._names)), dtype=bool)
@@ -89,26 +89,29 @@ class _Scorer:
         means = self._means
         if means is None:
             means = np.concatenate([implied.moments.mean, implied.structural.mean], axis=-1)
-        residuals = values - means[..., : len(layout.observed)]
+        residuals = np.subtract(values, means[..., : len(layout.observed)], out=values)
         if self._request.method in ("bartlett", "ml"):
             result = self._bartlett(matrices, implied, residuals)
         else:
             result = self._posterior(implied, residuals)
         result[0] += means[..., self._nodes]
+        result[:, unknown | np.isnan(values).all(1, keepdims=True)] = np.nan
+        if not self._request.errors:
+            return result[:1]
         total = implied.variances()[..., self._nodes]  # What is known exactly is left with rounding error.
         result[1] = np.where(np.abs(result[1]) < 1e-9 * np.abs(total), 0.0, result[1])
-        return np.where(unknown | np.isnan(values).all(1, keepdims=True), np.nan, result)
+        return result
 
     def _posterior(self, implied: Implied, residuals: Array) -> Array:
         columns = np.concatenate([implied.moments.cov, implied.cross_cov], axis=-1)[..., self._nodes]
         result = np.zeros((2, len(residuals), len(self._nodes)))
-        result[1] = implied.variances()[..., self._nodes]
+        variances = implied.variances()[..., self._nodes]
         for rows, pattern, pull, gram in _project(
             implied.moments.cov, columns, residuals, self._request.errors
         ):
             result[0, rows] = pull
             if gram is not None:
-                result[1, rows] -= diagonal(gram)[pattern]
+                result[1, rows] = (variances - diagonal(gram))[pattern]
         return result
 
     def _bartlett(self, matrices: Matrices, implied: Implied, residuals: Array) -> Array:
@@ -133,7 +136,8 @@ class _Scorer:
                 spread = weights[:, np.arange(len(at)), at]
                 # Where the row's values do not determine a factor, only the ridge does.
                 unit = np.where(np.abs(spread) * _RIDGE < 1e-4, scale[at], np.nan)
-                part[:, rows] = times(weights[pattern], pull) * unit[pattern], (spread * unit**2)[pattern]
+                part[0, rows] = np.einsum("...tr,...r->...t", (weights * unit[..., None])[pattern], pull)
+                part[1, rows] = (spread * unit**2)[pattern]
             part[1] -= variances[..., scored]
             result[..., scored] = part
         return result
@@ -173,16 +177,19 @@ def _project(cov: Array, columns: Array, residuals: Array, with_gram: bool) -> I
         pull = times(weights.mT, np.nan_to_num(residuals))
         yield _Projection(slice(None), np.arange(len(seen)), pull, columns.mT @ weights)
         return
-    kept = seen.any(0) | ~seen.any()
-    precision = symmetric_inverse(cov[np.ix_(kept, kept)])
-    weights = precision @ columns[kept]
-    full = columns[kept].T @ weights
-    complete = seen[:, kept].all(1)
-    rows = np.flatnonzero(complete)
-    yield _Projection(rows, 0 * rows, residuals[rows][:, kept] @ weights, full[None])
+    kept = seen.any(0)
+    if kept.any() and not kept.all():  # What every row lacks need not be filled in.
+        cov, columns = cov[np.ix_(kept, kept)], columns[kept]
+        residuals, seen = residuals[:, kept], seen[:, kept]
+    precision = symmetric_inverse(cov)
+    weights = precision @ columns
+    full = columns.T @ weights
+    # Right for the complete rows, and the others are written over.
+    yield _Projection(slice(None), np.zeros(1, dtype=np.intp), residuals @ weights, full[None])
+    complete = seen.all(1)
     if complete.all():
         return
-    patterns = Patterns(residuals[~complete][:, kept], None)
+    patterns = Patterns(residuals[~complete], None)
     completion = patterns.complete(np.zeros(len(weights)), precision)
     rows, pull = np.flatnonzero(~complete)[patterns.order], completion.residuals @ weights
     for batch, conditional in zip(patterns.batches, completion.conditional, strict=True):

@@ -42,7 +42,7 @@ def z_scores(sandwich: MomentSandwich, of_residuals: bool) -> Moments:
         variances = gross + terms.sum(-1) / sizes.sum()
     residuals = plain.statistics.vector(solution.discrepancy.target) - plain.statistics.vector(state.moments)
     # What the model reproduces in every sample has no residual, and nothing but rounding for a variance.
-    varies = (variances > 1e-9 * gross) & (plain.root > 0)
+    varies = ~(variances <= 1e-9 * gross) & (plain.root > 0)
     z = np.where(varies, residuals, 0.0) / np.sqrt(np.where(varies, variances, 1.0))
     return _as_moments(plain, z)
 
@@ -81,7 +81,8 @@ def _parts(sandwich: MomentSandwich, plain: LeastSquares) -> _Parts:
     jacobian = plain.statistics.jacobian(state.moments, state.tangent)
     if isinstance(solution.discrepancy, Incomplete):
         tangent, gamma = unrestricted(state.moments.cov.shape[-1], True), solution.discrepancy.gamma
-        weighted = (misfit.curvature if is_observed else misfit.information)(tangent) @ jacobian
+        # With gaps the expected curvature is not the one that moves the estimates.
+        weighted = misfit.curvature(tangent) @ jacobian
         return _Parts(jacobian, weighted, gamma @ weighted, diagonal(gamma))
     weighted = sandwich.squares.whiten(sandwich.linear.jacobian, transposed=True)
     if not plain.setting.sample.categories:
