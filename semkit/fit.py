@@ -15,10 +15,10 @@ from semkit.results.matrices import LabelledMoments
 from semkit.results.summary import summary
 from semkit.views.base import BlockChoice
 from semkit.views.classes import LatentClasses
-from semkit.views.items import ItemResponses
-from semkit.views.publishing import Publishing
 from semkit.views.effects import Mediation
 from semkit.views.hypotheses import Hypotheses
+from semkit.views.items import ItemResponses
+from semkit.views.publishing import Publishing
 from semkit.views.reliability import Reliability
 from semkit.views.scores import Scoring
 

@@ -5,7 +5,7 @@ uu' for each pattern of missing values. They have the rank-two form of lisrel.mo
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -27,7 +27,8 @@ class Gaussian:
         seen, self._of_rows = patterns.gaps(term.names)
         self._cov, self._means = reduced.flat[:, term.covariance], reduced.flat[:, term.means]
         p, b = term.means.shape
-        self.width = p + b
+        self._size = p + b
+        self.width = 1 if _shares_products(len(self._cov)) and not term.has_axes else p + b
         together: Mask = seen[:, :, None] & seen[:, None, :]
         cov = np.where(together, self._cov[:, None], np.eye(p))
         self._precision = symmetric_inverse(cov) * together  # K, (B, P, p, p), zero for what is missing
@@ -51,7 +52,7 @@ class Gaussian:
     def _stacked(self, basis: Array, chunk: slice) -> Array:
         """u, (B or 1, p + b, Q, n)"""
         values, p = self._patterns.take(self._term.names, chunk), len(self._term.names)
-        stacked = np.empty((len(basis), self.width, basis.shape[2], values.shape[-1]))
+        stacked = np.empty((len(basis), self._size, basis.shape[2], values.shape[-1]))
         stacked[:, :p], stacked[:, p:] = np.where(np.isnan(values), 0.0, values)[:, :, None], basis
         return stacked
 
@@ -100,7 +101,7 @@ class Gaussian:
         return log, -np.einsum("bfn,bfan->ban", pulled[:, p:], slopes), curvature
 
     def _padded(self, matrix: Array) -> Array:
-        result, p = np.zeros((*matrix.shape[:-2], self.width, self.width)), matrix.shape[-1]
+        result, p = np.zeros((*matrix.shape[:-2], self._size, self._size)), matrix.shape[-1]
         result[..., :p, :p] = matrix
         return result
 
@@ -113,7 +114,7 @@ class Gaussian:
         """The sums of products of (K(y - Wv), v), (B, P, s, s), and the sums of the weights, (B, P, 1, 1)."""
         p = len(self._term.names)
         rest = np.broadcast_to(
-            np.eye(self.width)[p:], (*self._weighted.shape[:2], self.width - p, self.width)
+            np.eye(self._size)[p:], (*self._weighted.shape[:2], self._size - p, self._size)
         )
         transform = np.concatenate([self._weighted, rest], -2)
         return transform @ self._sums @ transform.mT, self._sums[..., p, p, None, None]
@@ -137,15 +138,24 @@ class Gaussian:
         yield Part(self._term.own, np.asarray(total)[:, None])
 
 
+def _shares_products(batch: int) -> bool:
+    """Where many problems have the same columns, their products are formed once and BLAS does the rest."""
+    return batch > 6
+
+
+@cache
+def _upper_triangle(size: int) -> tuple[Index, Index]:
+    return np.triu_indices(size)
+
+
 class _Quadratic:
     """Quadratic forms in, and weighted sums of products of, (B or 1, s, Q, n) for B problems."""
 
     def __init__(self, columns: Array, batch: int) -> None:
         self._shape, size = (batch, *columns.shape[2:]), columns.shape[1]
         self._columns = columns.reshape(len(columns), size, -1)
-        self._upper = np.triu_indices(size)
-        # Where many problems share the columns, their products are formed once and BLAS does the rest.
-        is_shared = len(columns) == 1 and batch > 2
+        self._upper = _upper_triangle(size)
+        is_shared = len(columns) == 1 and _shares_products(batch)
         self._products = (
             self._columns[0, self._upper[0]] * self._columns[0, self._upper[1]] if is_shared else None
         )

@@ -22,9 +22,18 @@ _POINTS = {
     5: (3, 4, 5, 7),
     6: (3, 4, 5),
 }
-_STEPS = (1.7, 1.25, 0.9, 0.65, 0.45, 0.3, 0.2)  # Of a grid, in the smallest posterior deviations possible
-_SPANS = (5.0, 5.5, 6.0, 7.0, 8.0, 9.0, 10.0)
-_ROWWISE_COST = 5  # Of one variable at one node, relative to a row's share of a table
+_STEPS = (
+    2.0,
+    1.6,
+    1.2,
+    0.9,
+    0.65,
+    0.45,
+    0.3,
+    0.2,
+)  # Of a grid, in the smallest posterior deviations possible
+_SPANS = (4.5, 5.0, 5.5, 6.0, 7.0, 8.0, 9.0, 10.0)
+_ROWWISE_COST = 4  # Of one variable at one node, relative to a row's share of a table
 _MODE_TOLERANCE = 1e-2
 
 
@@ -52,7 +61,11 @@ def rule_for(plan: Plan, reduced: Reduced, patterns: Patterns, fineness: Finenes
     points = [gauss_hermite(fineness.count(plan.depth))] * len(plan.axes)
     if fineness.points is None and (steps := _grid_points(plan, reduced, fineness.level)):
         shared = Rule.shared(steps)
-        if _cost(plan, shared, True) < _cost(plan, Rule.shared(points), False):
+        # A grid is as accurate as the adaptive rule of the next level, which only the first climb can spare.
+        rival = (
+            [gauss_hermite(fineness.finer().count(plan.depth))] * len(points) if fineness.level else points
+        )
+        if _cost(plan, shared, True) < _cost(plan, Rule.shared(rival), False):
             return shared
     modes = posterior_modes(plan, reduced, patterns, _MODE_TOLERANCE)
     return Rule(points, modes.centre, modes.spread())
@@ -80,7 +93,7 @@ def _grid_points(plan: Plan, reduced: Reduced, level: int) -> list[Points] | Non
         for (variable,), squares in zip(term.basis[1:], (reach**2).sum(1).T[1:], strict=True):
             if variable >= inputs:
                 information[variable - inputs] += term.family.information * np.fmax.reduce(squares, initial=0)
-    level = min(level, len(_STEPS) - 1)
+    level = min(level + (plan.depth == 1), len(_STEPS) - 1)
     steps = np.minimum(_STEPS[level] / np.sqrt(information), 0.7 * _STEPS[level])
     return [grid(step, _SPANS[level]) for step in steps] if steps.min() > 0.01 else None
 

@@ -54,6 +54,7 @@ class Normal:
     covariance: Index  # (p, p)
     pairs: Pairs  # The entries that depend on the parameters
     own: Index  # (1, r), their places
+    has_axes: bool
 
 
 Term = Linked | Normal
@@ -313,4 +314,6 @@ def _normal(pattern: _Pattern, names: Sequence[str], means: Index, covariance: I
     a, b = np.nonzero(np.triu(pattern.depends[both].any(-1)))
     pairs = Pairs(a, b, np.where(a == b, 0.5, 1.0))
     basis = tuple(pattern.basis[i] for i in columns)
-    return Normal(tuple(names), basis, means[:, columns], covariance, pairs, both[a, b][None])
+    return Normal(
+        tuple(names), basis, means[:, columns], covariance, pairs, both[a, b][None], bool(pattern.axes(means))
+    )

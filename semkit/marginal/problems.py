@@ -7,6 +7,7 @@ from semkit.marginal.search import MarginalSolution
 from semkit.messages import Problem, listing
 
 NOTICEABLE_SHIFT = 0.1  # Standard errors
+NOTICEABLE_CHANGE = 0.5
 _HELD = "It is held there, and standard errors take it as known."
 _EDGES = {
     "variance": (
@@ -45,6 +46,12 @@ def runaway_problems(solution: MarginalSolution) -> Iterator[Problem]:
 
 
 def integration_problems(solution: MarginalSolution) -> Iterator[Problem]:
+    if (change := abs(solution.check.change)) > NOTICEABLE_CHANGE:
+        yield Problem(
+            f"The last two integration rules differ by {change:.1f} in the log-likelihood, and the finer "
+            "one's is reported. Do not rest a comparison of models on a difference as small as that.",
+            False,
+        )
     if solution.check.shift > NOTICEABLE_SHIFT:
         points = solution.objective.fineness.finer().count(solution.objective.depth)
         yield Problem(

@@ -1,7 +1,8 @@
 """Quadrature rules: one grid for all rows, or Gauss-Hermite around each row's mode."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
@@ -52,6 +53,8 @@ class Rule:
     centre: Array  # (B, d, n)
     spread: Array  # (B, d, d, n), lower triangular, and zero between axes that share no path
 
+    _known: dict[tuple[int, ...], Nodes] = field(default_factory=dict)  # The nodes, where rows share them
+
     @classmethod
     def shared(cls, points: Sequence[Points]) -> "Rule":
         return cls(points, np.zeros((1, len(points), 1)), np.eye(len(points))[None, :, :, None])
@@ -61,12 +64,18 @@ class Rule:
         return bool(self.centre.shape[0] == self.centre.shape[-1] == 1)
 
     def size(self, path: Sequence[int]) -> int:
-        return int(np.prod([len(self.points[axis].at) for axis in path]))
+        return math.prod(len(self.points[axis].at) for axis in path)
 
     def nodes(self, path: tuple[int, ...], chunk: slice) -> Nodes:
         if not path:
             return Nodes({}, np.zeros((1, 1, 1)))
-        rows = chunk if self.centre.shape[-1] > 1 else slice(None)
+        if self.centre.shape[-1] > 1:
+            return self._nodes(path, chunk)
+        if path not in self._known:
+            self._known[path] = self._nodes(path, slice(None))
+        return self._known[path]
+
+    def _nodes(self, path: tuple[int, ...], rows: slice) -> Nodes:
         standard = np.stack(np.meshgrid(*(self.points[axis].at for axis in path), indexing="ij"), -1)
         standard = standard.reshape(-1, len(path))
         spread = self.spread[..., rows][:, :, list(path)]

@@ -22,8 +22,9 @@ from semkit.marginal.reduced import Reduced
 from semkit.marginal.rules import Rule
 from semkit.marginal.tabled import Tabled
 
-_CHUNK = 2**16  # Numbers in a chunk's largest array: small enough to stay in the processor's cache
+_CHUNK = 2**17  # Numbers in a chunk's largest array: small enough to stay in the processor's cache
 _SCORE_CHUNK = 2**19
+_LEAST_SCORE_ROWS = 192  # Tables spend a step on each node of each chunk.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -65,13 +66,16 @@ class Integrand:
         if tabled:
             yield Tabled(tabled, self._rule.nodes(branch.path, slice(None)), plan, self.reduced, patterns)
 
-    def chunks(self, size: int = _CHUNK) -> Iterator[Chunk]:
+    def chunks(self, for_scores: bool = False) -> Iterator[Chunk]:
         patterns, batch = self.stratum.patterns, len(self.reduced.flat)
         width = max(
             self._rule.size(path) * max((factor.width for factor in factors), default=1)
             for path, factors in self._by_path.items()
         )
-        step = min(max(size // (width * batch), 1024 // int(np.sqrt(width)), 4), 2**13)
+        size, least = (_SCORE_CHUNK if for_scores else _CHUNK), max(1024 // int(np.sqrt(width)), 4)
+        if for_scores and self._rule.is_shared:
+            least = max(least, min(_LEAST_SCORE_ROWS, 16 * size // (width * batch)))
+        step = min(max(size // (width * batch), least), 2**13)
         for rows in patterns.chunks(step):
             count = len(patterns.weights[rows])
             posterior = Posterior(self.stratum.plan.root, self._by_path, self._rule, rows, (batch, count))
@@ -142,7 +146,7 @@ class ScoreSweep(Sweep):
         super().__init__(integrand)
 
     def _chunks(self) -> Iterator[Chunk]:
-        return self._integrand.chunks(_SCORE_CHUNK)
+        return self._integrand.chunks(for_scores=True)
 
     def _add(self, chunk: Chunk, weights: Array) -> None:
         super()._add(chunk, weights)
