@@ -7,6 +7,7 @@ import pandas as pd
 
 from semkit.algebra.dense import Array, cholesky, correlation, diagonal, null_directions, where_true
 from semkit.errors import DataError
+from semkit.limits import MOST_VARIABLES
 from semkit.messages import Problem, counted, listing
 
 # Values that data files commonly use to mean "no answer".
@@ -19,6 +20,11 @@ _COLLINEAR = 1e-11  # The share of a variable's variance that the others must le
 
 def screen(values: Array, names: Sequence[str], index: "pd.Index[int]") -> list[Problem]:
     """Refuse empty and infinite columns of values (p, n), and flag likely codes for missing values."""
+    if len(names) > MOST_VARIABLES:
+        raise DataError(
+            f"There are {len(names):,} variables, and the limit is {MOST_VARIABLES:,}. Select the columns to "
+            "analyse, and check that each row is a case."
+        )
     problems: list[Problem] = []
     lowest, highest = np.fmin.reduce(values, axis=1).tolist(), np.fmax.reduce(values, axis=1).tolist()
     for name, column, low, high in zip(names, values, lowest, highest, strict=True):

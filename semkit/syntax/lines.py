@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from lark import Token
 
+from semkit.limits import DEEPEST_NESTING, LONGEST_WORD
 from semkit.syntax.source import SyntaxFault
 
-MAX_NESTING = 50
 BLOCK_WORDS = ("group", "level", "class")
 
 _OPERATORS = {"RELATION", "PLUS", "MINUS", "STAR", "SLASH", "POWER", "QUERY", "COLON", "_COMMA"}
@@ -35,6 +35,10 @@ def _physical_lines(tokens: Iterable[Token]) -> Iterator[list[Token]]:
         if token.type in _OPERATORS:
             plain = "".join(token.translate(_PLAIN).split())
             token.value = _SYNONYMS.get(plain, plain)
+        elif len(token) > LONGEST_WORD:
+            raise SyntaxFault(
+                token.start_pos or 0, f"this is over {LONGEST_WORD:,} characters long. Shorten it."
+            )
         line.append(token)
         if token.type == "_END":
             if len(line) > 1:
@@ -60,10 +64,31 @@ def _checked(statement: list[Token]) -> list[Token]:
     """Mark a block header, which would otherwise read as a product, and refuse runaway nesting."""
     if statement[0] in BLOCK_WORDS and statement[1].type == "COLON" and not _has_relation(statement):
         statement[0].type = "BLOCK"
-    depth = 0
-    for token in statement:
-        depth += (token.type == "_OPEN") - (token.type == "_CLOSE")
-        if depth > MAX_NESTING:
-            advice = "Split the expression into several := definitions."
-            raise SyntaxFault(token.start_pos or 0, f"brackets nest more than {MAX_NESTING} deep. {advice}")
+    _require_shallow(statement)
     return statement
+
+
+def _require_shallow(statement: list[Token]) -> None:
+    """Brackets, signs and powers each add a level to the tree, and evaluating it recurses."""
+    outer: list[int] = []  # The depth outside each open bracket
+    floor = depth = 0  # Of the innermost bracket, and of the current token
+    follows_operand = False
+    for token in statement:
+        kind = token.type
+        if kind == "_OPEN":
+            outer.append(depth)
+            floor = depth = depth + 1
+        elif kind == "_CLOSE" and outer:
+            depth = outer.pop()
+            floor = outer[-1] + 1 if outer else 0
+        elif kind == "POWER" or (kind in ("PLUS", "MINUS") and not follows_operand):
+            depth += 1
+        elif kind in _OPERATORS and kind != "COLON":
+            depth = floor
+        follows_operand = kind not in _OPERATORS and kind != "_OPEN"
+        if depth > DEEPEST_NESTING:
+            raise SyntaxFault(
+                token.start_pos or 0,
+                f"brackets, signs and powers nest more than {DEEPEST_NESTING} deep. Split the expression "
+                "into several := definitions.",
+            )

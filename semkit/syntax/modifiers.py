@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from semkit.limits import DEEPEST_NESTING
 from semkit.syntax.arithmetic import constant
 from semkit.syntax.expressions import Call, Chain, Expression, Name, Number, Text
 from semkit.syntax.source import SyntaxFault
@@ -33,6 +34,10 @@ def _term(node: Expression) -> Term:
         return Term(node, ())
     if node.operators[-1] == "/":
         raise SyntaxFault(node.offset, "a variable cannot be divided. Put the value first, as in 1/2*x.")
+    if len(node.operators) > DEEPEST_NESTING:
+        raise SyntaxFault(
+            node.offset, f"this term has more than {DEEPEST_NESTING} modifiers. Join terms with '+'."
+        )
     modifiers = [node.operands[0]]
     for operator, operand in zip(node.operators, node.operands[1:], strict=True):
         last = modifiers[-1]
@@ -48,8 +53,9 @@ def _term(node: Expression) -> Term:
 def settings_of(term: Term, subject: str) -> tuple[Setting, ...]:
     """Return what all the modifiers of a term say together: one setting, or one for each group."""
     settings: tuple[Setting, ...] = _UNMODIFIED
-    for modifier in term.modifiers:
-        settings = merged(settings, _read(modifier), subject, modifier.offset)
+    # Single values go first, so that they are not each merged with every value of a long c().
+    for own, offset in sorted(((_read(m), m.offset) for m in term.modifiers), key=lambda item: len(item[0])):
+        settings = merged(settings, own, subject, offset)
     return settings
 
 

@@ -8,12 +8,14 @@ from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
+from semkit.errors import ModelSyntaxError
+from semkit.limits import MOST_CHARACTERS, MOST_FORMULAS, MOST_VARIABLES
 from semkit.syntax import advice
 from semkit.syntax.arithmetic import require_arithmetic
 from semkit.syntax.expressions import Call, Chain, Expression, Name, Number, Text
 from semkit.syntax.lines import logical_lines
 from semkit.syntax.modifiers import merged
-from semkit.syntax.relations import expand
+from semkit.syntax.relations import expand, require_few_stated
 from semkit.syntax.source import SyntaxFault, locate
 from semkit.syntax.statements import Block, Formula, Key, Statement, Syntax, canonical, spelled
 
@@ -22,6 +24,9 @@ FORMULA_OPERATORS = (":=", "==", "<", ">")
 
 def parse(text: str) -> Syntax:
     """Return what the text states, or raise ModelSyntaxError."""
+    if len(text) > MOST_CHARACTERS:
+        message = f"The model has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}."
+        raise ModelSyntaxError(f"{message} Check that it is the model, and not the data.", 1, 1)
     text = "\n".join(text.splitlines()) + "\n"
     try:
         return _collect(text)
@@ -33,22 +38,35 @@ def _collect(text: str) -> Syntax:
     statements: dict[tuple[Block, Key], Statement] = {}
     formulas: list[Formula] = []
     block: Block = ()
+    variables: set[str] = set()
+    stated = 0
     for tokens, parsed in _parsed_lines(text):
         if tokens[0].type == "BLOCK":
             block = _entered(block, tokens, text)
             continue
         left, relation, right = parsed
-        try:
-            if relation.value in FORMULA_OPERATORS:
-                formulas.append(_formula(left, relation, right, tokens))
-                continue
-            for statement in expand(left, relation.value, right, block, relation.line):
-                key = block, canonical(statement.lhs, statement.op, statement.rhs)
-                earlier = statements.get(key)
-                statements[key] = _restated(earlier, statement) if earlier else statement
-        except RecursionError:
-            raise SyntaxFault(left.offset, "too many signs or powers in a row. Simplify this.") from None
+        if relation.value in FORMULA_OPERATORS:
+            formulas.append(_formula(left, relation, right, tokens))
+            _require_at_most(MOST_FORMULAS, "definitions and constraints", len(formulas), left.offset)
+            continue
+        for statement in expand(left, relation.value, right, block, relation.line):
+            key = block, canonical(statement.lhs, statement.op, statement.rhs)
+            earlier = statements.get(key)
+            statement = statements[key] = _restated(earlier, statement) if earlier else statement
+            stated += len(statement.settings)
+            require_few_stated(stated, left.offset)
+            variables.update(
+                (statement.lhs, statement.rhs if statement.rhs and statement.op != "|" else statement.lhs)
+            )
+        _require_at_most(MOST_VARIABLES, "variables", len(variables), left.offset)
     return Syntax(tuple(statements.values()), tuple(formulas))
+
+
+def _require_at_most(limit: int, things: str, count: int, offset: int) -> None:
+    if count > limit:
+        raise SyntaxFault(
+            offset, f"the model has more than {limit:,} {things}, which is the limit. Fit it in parts."
+        )
 
 
 def _parsed_lines(text: str) -> Iterator[tuple[list[Token], Any]]:
