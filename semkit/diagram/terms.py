@@ -103,7 +103,7 @@ def _named(setting: Setting) -> Setting:
 def _with_defaults(stated: Sequence[tuple[Statement, Setting]], options: Options) -> list[Parameter]:
     roles = roles_in(path_graph(s for s, _ in stated))
     # Without data, only its thresholds show that a variable is ordinal.
-    counts = sorted((int(s.rhs[1:]), s.lhs) for s, _ in stated if s.op == "|")
+    counts = sorted((int(s.rhs[1:]), s.lhs) for s, _ in stated if s.op == "|" and s.rhs != "g")
     roles = replace(roles, thresholds={name: count for count, name in counts})
     if any(s.op == "~~" and s.lhs == s.rhs and s.lhs in roles.thresholds for s, _ in stated):
         options = replace(options, parameterization="theta")

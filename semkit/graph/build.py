@@ -10,6 +10,7 @@ from semkit.graph.effect_coding import effect_coded
 from semkit.graph.equalities import labelled_rows, linear_equalities, stated_ties, tie
 from semkit.graph.formulas import bind
 from semkit.graph.groups import across_groups
+from semkit.graph.size import require_few_free, require_few_rows
 from semkit.graph.table import LinearEquality, Parameter, ParameterTable
 from semkit.options import Options
 from semkit.syntax.statements import Formula, Syntax, spelled
@@ -27,10 +28,12 @@ def parameter_table(
 
     `across` takes the place of group_equal: it frees rows, and says which pairs of them to tie.
     """
+    require_few_rows(blocks)
     roles = tuple(block.roles for block in blocks)
     rows: list[Parameter] = []
     for number, block in enumerate(blocks):
         rows += block_parameters(block.stated, block.roles, options, number)
+    require_few_free(rows, len(blocks))
     equalities: list[LinearEquality] = []
     if options.effect_coding:
         rows, equalities = effect_coded(rows, roles, options.effect_coding)
