@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import pandas as pd
 
 from semkit.data.files import read_model_text
-from semkit.errors import ModelError
+from semkit.errors import ModelError, OptionError
 from semkit.graph.paths import PathGraph, path_graph
 from semkit.syntax.parser import parse
 from semkit.syntax.printer import unparse
@@ -28,12 +28,15 @@ _COLUMNS = (
 class Model:
     """A model in lavaan's syntax, from text or from the `Path` of a file. It needs no data.
 
+    A file is UTF-8, UTF-16 or Windows-1252 unless `encoding` names another.
     Raises ModelSyntaxError, with line, column and remedy, for text that cannot be read.
     """
 
-    def __init__(self, text: str | PathLike[str]) -> None:
+    def __init__(self, text: str | PathLike[str], *, encoding: str | None = None) -> None:
         if isinstance(text, PathLike):
-            text = read_model_text(text)
+            text = read_model_text(text, encoding)
+        elif encoding is not None:
+            raise OptionError("encoding= is for the Path of a model file. Remove it.")
         if not isinstance(text, str):
             raise ModelError(f"A model is text or the Path of a file, not {type(text).__name__}.")
         if text.endswith((".txt", ".lav", ".inp")) and "~" not in text:

@@ -1,5 +1,6 @@
 """Finds the model's variables among the columns of a frame, and reads them as numbers."""
 
+import re
 from collections.abc import Hashable, Iterable, Mapping
 from numbers import Number
 from typing import Any
@@ -76,9 +77,15 @@ def _refuse_text(values: "pd.Series[Any]") -> None:
     if words.empty:
         raise DataError(
             f"The column {values.name} holds numbers stored as text, such as {text.iloc[0]!r}. "
-            "Convert it with pandas.to_numeric()."
+            "Convert it with pandas.to_numeric(), or state the decimal mark: read_data(path, decimal=...)."
+        )
+    if re.fullmatch(r"[-+]?[\d.,]*\d", str(words.iloc[0])):
+        raise DataError(
+            f"The column {values.name} holds text: {words.iloc[0]!r} in the row with index {words.index[0]}. "
+            "If it is a number, use one decimal mark throughout and state it: read_data(path, decimal=...)."
         )
     raise DataError(
         f"The column {values.name} holds text: {words.iloc[0]!r} in the row with index {words.index[0]}. "
-        "Replace the text with numbers (0/1 dummies for categories), or with NaN where it means missing."
+        "Replace the text with numbers (0/1 dummies for categories), or with NaN where it means missing, "
+        "as read_data(path, missing=...) does."
     )

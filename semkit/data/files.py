@@ -1,131 +1,124 @@
-"""Reads data and model files."""
+"""Whatever users pass as data, to a DataFrame; and model files, to text."""
 
-import csv
-import re
-import warnings
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TextIO
+from typing import Any, Protocol, TypeAlias
 
-import numpy as np
 import pandas as pd
 
-from semkit.errors import DataError, ModelError
-from semkit.messages import counted
+from semkit.data import formats
+from semkit.data.cells import Missing, without_codes
+from semkit.data.delimited import Layout, read_table
+from semkit.data.labels import with_labels
+from semkit.data.names import listed_names
+from semkit.data.text import decode, not_text, read_bytes
+from semkit.errors import DataError, ModelError, OptionError
+from semkit.limits import MOST_CHARACTERS
+from semkit.messages import listing
 
-_SAVE_AS_UTF8 = "Save it again as UTF-8."
-_LAYOUT = "Put the names in the first row, with nothing above them, and as many cells in every other row."
-_TOTAL = re.compile(r"(grand )?(total|sum|mean|average)s?\b", re.IGNORECASE)
+
+class ArrowTable(Protocol):
+    """A table of PyArrow, Polars or any other library that can export one."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-def read_data(path: str | PathLike[str]) -> pd.DataFrame:
-    """Read a comma-separated UTF-8 file with the variables' names in its first row.
+DataLike: TypeAlias = pd.DataFrame | ArrowTable | str | PathLike[str] | None
 
-    Empty cells, `NA` and `.` are missing values. Spaces around names and numbers do not count.
+_FORMATS = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "a workbook"),
+    **dict.fromkeys((".sav", ".zsav", ".dta"), "an SPSS or Stata file"),
+    **dict.fromkeys((".parquet", ".pq"), "a Parquet file"),
+}
+# What each format leaves open. `missing` applies to all.
+_OPTIONS = {
+    "a text file": ("names", "header", "sep", "decimal", "encoding"),
+    "a workbook": ("names", "header", "sheet"),
+    "an SPSS or Stata file": ("labels", "encoding"),
+    "a Parquet file": (),
+}
+
+
+def as_frame(data: DataLike) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, str | PathLike):
+        return read_data(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        return formats.from_arrow(data)
+    advice = " Call its collect() first." if hasattr(data, "collect") else ""
+    raise DataError(
+        "data must be a pandas DataFrame with named columns, a Polars or Arrow table, or a path, not "
+        f"{type(data).__name__}.{advice}"
+    )
+
+
+def read_data(
+    path: str | PathLike[str],
+    *,
+    names: str | Sequence[str] | None = None,
+    missing: Missing = None,
+    header: int | None = None,
+    sheet: str | int | None = None,
+    labels: str | Sequence[str] | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read a workbook, an SPSS, Stata or Parquet file by its suffix, and any other file as delimited text.
+
+    names: for a file that has none; a list, or text as in Mplus, such as 'id y1-y6'.
+    missing: codes for missing values besides empty cells, NA and '.'; or a dict of them by column.
+    header: the line or row that holds the names, counted from 1.
+    sheet: a sheet's name, or its number from 1. Needed only if several hold something.
+    labels: columns to read as their value labels, in order. Other labelled columns keep their numbers.
+    sep, decimal, encoding: read off the file unless stated. sep=' ' is any run of white space.
     """
-    try:
-        with Path(path).open(encoding="utf-8-sig", newline="") as file:
-            frame = _read_table(file, path)
-    except OSError as error:
-        raise DataError(f"Cannot open the data file {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise DataError(f"The data file {path} is not UTF-8 text. {_SAVE_AS_UTF8}") from None
-    except (ValueError, csv.Error, pd.errors.ParserWarning) as error:
-        raise DataError(
-            f"Cannot read {path} as a table: {str(error).strip().rstrip('.')}. {_LAYOUT}"
-        ) from None
-    _refuse_title(frame, path)
-    _refuse_totals(frame, path)
-    return frame
-
-
-def _read_table(file: TextIO, path: str | PathLike[str]) -> pd.DataFrame:
-    _, header = next(_rows(file), (0, []))
-    if not header:
-        raise DataError(f"The data file {path} is empty. {_LAYOUT}")
-    _require_commas(header, path)
-    file.seek(0)
-    try:
-        # Surplus cells only make pandas warn, and it drops them.
-        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            frame = pd.read_csv(
-                file, index_col=False, skipinitialspace=True, na_values=["."], low_memory=False
+    if not isinstance(path, str | PathLike):
+        raise DataError(f"read_data() takes the path of a file, not {type(path).__name__}.")
+    file = Path(path).expanduser()
+    kind = _FORMATS.get(file.suffix.lower(), "a text file")
+    layout = Layout(None if names is None else listed_names(names), header, sep, decimal, missing)
+    _refuse_idle(file, kind, layout._asdict() | {"sheet": sheet, "labels": labels, "encoding": encoding})
+    if kind == "a text file":
+        text = decode(read_bytes(file, "data", DataError), encoding)
+        if text is None:
+            raise DataError(
+                f"{not_text(path, 'data', encoding)} Other formats end in {listing(_FORMATS, 'or')}."
             )
-    except (pd.errors.ParserError, pd.errors.ParserWarning):
-        _require_even_rows(file, path)
-        raise
-    if frame.iloc[:, -1].hasnans:  # pandas pads a short row, whose values may be in the wrong columns.
-        _require_even_rows(file, path)
-    # pandas renames repeated names; keeping them lets a model that uses one be refused.
-    return frame.set_axis([name.strip() for name in header], axis="columns")
-
-
-def _rows(file: TextIO) -> Iterator[tuple[int, list[str]]]:
-    """Yield the number and the cells of each line that is not blank, from the top."""
-    file.seek(0)
-    reader = csv.reader(file, skipinitialspace=True)
-    return ((reader.line_num, row) for row in reader if len(row) > 1 or "".join(row).strip())
-
-
-def _require_even_rows(file: TextIO, path: str | PathLike[str]) -> None:
-    rows = _rows(file)
-    first, header = next(rows)
-    named = max((place for place, name in enumerate(header, 1) if name.strip()), default=0)
-    for line, row in rows:
-        if any(row[len(header) :]) or (any(row) and len(row) < named):
-            raise DataError(
-                f"Line {line} of {path} has {counted(len(row), 'cell')}, but line {first}, which should name "
-                f"the columns, has {len(header)}: {','.join(header)[:60]!r}. {_LAYOUT}"
-            ) from None
-
-
-def _refuse_title(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
-    """Under a title, columns lack names and the real names turn each of them into text."""
-    filled = frame.loc[:, frame.notna().any().to_numpy()]
-    # The first column may lack a name in any case: R and pandas write row labels there.
-    if "" in filled.columns[1:] and filled.select_dtypes("number").empty:
-        raise DataError(
-            f"The first row of {path} looks like a title or a heading over the names: "
-            f"{','.join(frame.columns)[:60]!r}. {_LAYOUT}"
+        frame = read_table(text, str(path), layout)
+    elif not file.exists():
+        raise DataError(f"Cannot open the data file {path}: No such file or directory. Check the path.")
+    elif kind == "a workbook":
+        frame = read_table(formats.sheet_text(file, sheet), str(path), layout._replace(sep=","))
+    else:
+        frame = (
+            formats.read_parquet(file) if kind == "a Parquet file" else formats.read_labelled(file, encoding)
         )
+    frame = without_codes(frame, missing)
+    return frame if labels is None else with_labels(frame, labels)
 
 
-def _refuse_totals(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
-    """A spreadsheet's closing row would pass for a case. It is known by its label and its arithmetic."""
-    filled = np.flatnonzero(frame.notna().any(axis="columns"))
-    if len(filled) < 3:
-        return
-    above, last = frame.iloc[: filled[-1]], frame.iloc[filled[-1]]
-    labels = [
-        cell
-        for place, cell in enumerate(last)
-        if isinstance(cell, str) and _TOTAL.match(cell) and not above.iloc[:, place].eq(cell).any()
-    ]
-    if not labels:
-        return
-    values = frame.select_dtypes("number").to_numpy(dtype=float)
-    earlier = pd.DataFrame(values[: filled[-1]])
-    if np.isclose(values[filled[-1]], np.array([earlier.sum(), earlier.mean()]), rtol=0.01).any():
-        raise DataError(
-            f"The last row of {path}, labelled {labels[0]!r}, holds the totals or means of the others. "
-            "Remove it, so that each row is a case."
-        )
-
-
-def _require_commas(header: list[str], path: str | PathLike[str]) -> None:
-    for mark, name in ((";", "semicolons"), ("\t", "tabs"), ("|", "bars")):
-        if len(header) == 1 and mark in header[0]:
-            raise DataError(
-                f"The columns of {path} are separated by {name}. Save it with commas, or read it with "
-                f"pandas.read_csv(path, sep={mark!r}) and pass the DataFrame."
+def _refuse_idle(path: Path, kind: str, given: Mapping[str, object]) -> None:
+    allowed = ("missing", *_OPTIONS[kind])
+    for name, value in given.items():
+        if value is not None and name not in allowed:
+            choices = listing(f"{option}=" for option in allowed)
+            raise OptionError(
+                f"{name}= does not apply to {path}, which is {kind} and takes {choices}. Remove it."
             )
 
 
-def read_model_text(path: PathLike[str]) -> str:
-    try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ModelError(f"Cannot open the model file {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise ModelError(f"The model file {path} is not UTF-8 text. {_SAVE_AS_UTF8}") from None
+def read_model_text(path: PathLike[str], encoding: str | None = None) -> str:
+    most = 4 * MOST_CHARACTERS + 4  # No encoding takes more than four bytes for a character.
+    raw = read_bytes(Path(path).expanduser(), "model", ModelError, most + 1)
+    if len(raw) > most:
+        raise ModelError(
+            f"The model file {path} is longer than the limit of {MOST_CHARACTERS:,} characters. "
+            "Check that it is the model, and not the data."
+        )
+    text = decode(raw, encoding)
+    if text is None:
+        raise ModelError(not_text(path, "model", encoding))
+    return text

@@ -28,7 +28,10 @@ def summary_groups(cov: Any, labels: Sequence[Hashable]) -> tuple[Hashable, ...]
     """Return the labels of the groups, or () for a single matrix."""
     matrices = by_group(cov, isinstance(cov, pd.DataFrame))
     if not matrices or not all(isinstance(matrix, pd.DataFrame) for matrix in matrices.values()):
-        raise DataError("sample_cov must be a pandas DataFrame with named columns, or a list of them.")
+        raise DataError(
+            "sample_cov must be a pandas DataFrame with named columns, or a list of them. "
+            "semkit.lower_triangle() makes one from typed numbers."
+        )
     if labels and (len(labels) != len(matrices) or isinstance(cov, Mapping | pd.DataFrame)):
         raise OptionError(
             "With sample_cov, group_label names the matrices of a list. Give one label for each."
