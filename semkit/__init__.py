@@ -4,6 +4,7 @@ from semkit import datasets, templates
 from semkit.comparison import compare
 from semkit.correlating import correlations
 from semkit.data.files import read_data
+from semkit.data.triangle import lower_triangle
 from semkit.errors import (
     ConvergenceError,
     DataError,
@@ -55,6 +56,7 @@ __all__ = [
     "irt",
     "lca",
     "lpa",
+    "lower_triangle",
     "pool",
     "read_data",
     "save_tables",

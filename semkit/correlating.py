@@ -12,13 +12,13 @@ from semkit.algebra.threads import threads_for
 from semkit.data.categories import ordinal_columns
 from semkit.data.columns import Columns
 from semkit.data.design import read_design
+from semkit.data.files import DataLike, as_frame
 from semkit.data.ordinal import ordinal_sample
 from semkit.data.rows import Wanted, read_rows
 from semkit.data.sample import Sample
 from semkit.errors import DataError, OptionError, SemkitWarning
 from semkit.estimation.gamma import gram
 from semkit.options import read_options
-from semkit.preparation import DataLike, as_frame
 
 
 class Correlations:

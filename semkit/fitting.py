@@ -6,12 +6,13 @@ from os import PathLike
 from typing import Any, TypeAlias, Unpack
 
 from semkit.algebra.threads import threads_for
+from semkit.data.files import DataLike
 from semkit.errors import ConvergenceError, SemkitWarning
 from semkit.families import analyse
 from semkit.fit import Fit
 from semkit.model import Model
 from semkit.options import FitOptions, read_options
-from semkit.preparation import DataLike, job_of
+from semkit.preparation import job_of
 
 ModelLike: TypeAlias = Model | str | PathLike[str]
 
@@ -19,7 +20,7 @@ ModelLike: TypeAlias = Model | str | PathLike[str]
 def sem(model: ModelLike, data: DataLike = None, **options: Unpack[FitOptions]) -> Fit:
     """Fit a structural equation model, with the default parameters of lavaan's sem().
 
-    `model` is text, a Model or a Path. `data` is a DataFrame or the path of a CSV file; in its place,
+    `model` is text, a Model or a Path. `data` is a table or a path (see read_data); in its place,
     pass `sample_cov` and `sample_nobs`. See FitOptions for the options.
     """
     return fit_as("sem", model, data, options)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from semkit.algebra.threads import threads_for
 from semkit.comparison import compare, converged_analyses
+from semkit.data.files import DataLike, as_frame
 from semkit.errors import (
     ConvergenceError,
     IdentificationError,
@@ -28,7 +29,6 @@ from semkit.inference.score import release_tests
 from semkit.messages import listing
 from semkit.model import Model
 from semkit.options import FitOptions, read_options
-from semkit.preparation import DataLike, as_frame
 from semkit.results.document import Summary
 from semkit.results.formats import count
 from semkit.results.ladder_sections import ladder_sections

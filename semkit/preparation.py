@@ -2,8 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -11,13 +10,13 @@ from semkit.algebra.dense import diagonal
 from semkit.data.categories import ordinal_columns
 from semkit.data.columns import Columns
 from semkit.data.design import DESIGN_OPTIONS, read_design
-from semkit.data.files import read_data
+from semkit.data.files import DataLike, as_frame
 from semkit.data.frames import sample_from_rows
 from semkit.data.ordinal import ordinal_sample
 from semkit.data.rows import Rows, Wanted, read_rows
 from semkit.data.sample import Sample
 from semkit.data.summaries import sample_from_summary, summary_groups
-from semkit.errors import DataError, ModelError, OptionError
+from semkit.errors import ModelError, OptionError
 from semkit.estimators import Facts, resolve
 from semkit.graph import checks
 from semkit.graph.blocks import Block, block_labels, blocks_of
@@ -27,8 +26,6 @@ from semkit.graph.table import ParameterTable
 from semkit.messages import Problem, listing
 from semkit.options import SUMMARY_DATA, Options
 from semkit.syntax.statements import Syntax
-
-DataLike: TypeAlias = pd.DataFrame | str | PathLike[str] | None
 
 
 class Job(NamedTuple):
@@ -96,13 +93,6 @@ def tabulate(syntax: Syntax, inputs: Inputs) -> Prepared:
     if options.group_equal:
         problems += idle_requests(table.rows, table.roles, options)
     return Prepared(table, sample, options, problems)
-
-
-def as_frame(data: DataLike) -> pd.DataFrame:
-    frame = read_data(data) if isinstance(data, str | PathLike) else data
-    if not isinstance(frame, pd.DataFrame):
-        raise DataError(f"data must be a pandas DataFrame with named columns, not {type(frame).__name__}.")
-    return frame
 
 
 def read(syntax: Syntax, frame: pd.DataFrame, options: Options) -> Reading:

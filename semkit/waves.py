@@ -9,11 +9,11 @@ import pandas as pd
 
 from semkit import templates
 from semkit.data.columns import Columns
+from semkit.data.files import DataLike, as_frame
 from semkit.data.long import by_person, by_wave, grid_of
 from semkit.errors import DataError, OptionError
 from semkit.messages import listing
 from semkit.options import one_of
-from semkit.preparation import DataLike, as_frame
 from semkit.templates.arguments import names
 from semkit.templates.shapes import UNTIMED
 

@@ -12,6 +12,7 @@ from semkit.algebra.dense import Array, Index, Mask, any_along
 from semkit.data.categories import ranks
 from semkit.data.columns import Columns, numbers
 from semkit.data.design import Design
+from semkit.data.labels import label_problems
 from semkit.data.sample import Cases, in_group
 from semkit.data.screening import screen
 from semkit.errors import DataError
@@ -69,6 +70,7 @@ def read_rows(frame: pd.DataFrame, columns: Columns, wanted: Wanted, design: Des
         for part in others:
             row *= numbers(frame[columns[part]])
     problems = screen(values, list(places), frame.index)
+    problems += label_problems(frame, values, list(places), wanted.ordinal)
     used = wanted.used()
     missing = np.isnan(values)
     if not used.all():
