@@ -52,6 +52,18 @@ def test_flags_reach_the_fit(command, capsys):
     assert (measures["df"], measures["npar"]) == (24 + 3, 21 - 3 + 9)
 
 
+def test_reading_flags(command, capsys, tmp_path):
+    arguments = command()
+    data = semkit.datasets.load("holzinger1939").filter(regex=r"^x\d")
+    data.loc[len(data)] = [-999] * 8 + [77]
+    data.to_csv(tmp_path / "data.csv", sep=" ", header=False, index=False)
+
+    assert main(arguments) == 1
+    assert "give them with --names" in capsys.readouterr().err
+    assert main([*arguments, "--json", "--names", "x1-x9", "--missing-codes", "-999", "x9=77"]) == 0
+    assert strict_json(capsys.readouterr().out)["fit_measures"]["chisq"] == pytest.approx(85.306, abs=1e-3)
+
+
 def test_kind_growth(command, capsys):
     model = "i =~ 1*t1 + 1*t2 + 1*t3 + 1*t4\ns =~ 0*t1 + 1*t2 + 2*t3 + 3*t4"
     assert main([*command(model, "growth"), "--json", "--kind", "growth"]) == 0
