@@ -1,0 +1,58 @@
+"""Independent random tasks, such as bootstrap draws, random starts and replicates of a simulation.
+
+They go through joblib, so `with joblib.parallel_config(...)` around a call spreads them over processes or
+a Dask cluster. A task's random numbers depend only on the seed and its position, never on the workers.
+"""
+
+import sys
+from collections.abc import Callable, Sequence, Sized
+from numbers import Integral
+from typing import TypeVar
+
+import numpy as np
+
+from semkit.errors import OptionError
+
+_Batch = TypeVar("_Batch", bound=Sized)
+_Result = TypeVar("_Result")
+
+_PATIENCE = 1.0  # Seconds before a progress bar appears
+
+
+def read_seed(seed: int | None) -> int:
+    """Return the seed, or a fresh one for None, which the result can report so that it may be repeated."""
+    if seed is None:
+        return int(np.random.default_rng().integers(2**63))
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
+        raise OptionError(f"seed must be a whole number of at least 0, or None, not {seed!r}.")
+    return int(seed)
+
+
+def in_batches(count: int, most: int) -> list[range]:
+    """Split 0 to count - 1 into nearly equal runs of at most `most`."""
+    number = -(-count // max(most, 1))
+    return [range(i * count // number, (i + 1) * count // number) for i in range(number)]
+
+
+def run_tasks(
+    task: Callable[[_Batch, np.random.Generator], _Result], batches: Sequence[_Batch], seed: int, unit: str
+) -> list[_Result]:
+    """Return task(batch, generator) for each batch, in order. The bar counts the batches' members in `unit`s.
+
+    Ctrl-C cancels the tasks that are left, removes the bar and raises KeyboardInterrupt.
+    """
+    from joblib import Parallel, delayed  # type: ignore[import-untyped]
+    from tqdm import tqdm
+
+    generators = np.random.default_rng(seed).spawn(len(batches))
+    hidden = False if "ipykernel" in sys.modules else None  # None hides it unless there is a terminal.
+    results = []
+    with (
+        tqdm(total=sum(map(len, batches)), unit=unit, delay=_PATIENCE, leave=False, disable=hidden) as bar,
+        Parallel(return_as="generator") as parallel,
+    ):
+        finished = parallel(delayed(task)(*pair) for pair in zip(batches, generators, strict=True))
+        for result, batch in zip(finished, batches, strict=True):
+            results.append(result)
+            bar.update(len(batch))
+    return results
