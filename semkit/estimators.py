@@ -153,8 +153,7 @@ def _refuse_contradictions(options: Options, facts: Facts) -> None:
     estimator, is_ml = options.estimator, options.discrepancy in _LIKELIHOODS
     is_survey = bool(options.cluster or options.sampling_weights)
     is_plain = options.se in ("standard", "none")
-    casewise = options.information == "first.order" or str(options.se) in ("robust.sem", "robust.huber.white")
-    needs_rows = casewise or options.test in _NEED_ROWS or options.discrepancy in ("full", "diagonal")
+    casewise, needs_rows = options.is_casewise, options.needs_rows
     by_group = next((n for n in ("group_equal", "group_partial") if getattr(options, n)), None)
     rules = [
         (needs_rows and not facts.has_rows, f"{estimator} with se={options.se!r} needs rows. Pass data."),
@@ -203,9 +202,6 @@ def _refuse_contradictions(options: Options, facts: Facts) -> None:
     for broken, message in rules:
         if broken:
             raise OptionError(message)
-
-
-_NEED_ROWS = ("satorra.bentler", "scaled.shifted", "yuan.bentler.mplus", "browne.residual.adf")
 
 
 def _mean_structure(options: Options, facts: Facts) -> bool:

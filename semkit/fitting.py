@@ -43,7 +43,7 @@ def fit_as(kind: str, model: ModelLike, data: DataLike, given: Mapping[str, Any]
     job = job_of(model.syntax, data, options, given)
     with threads_for(len({statement.rhs for statement in model.syntax.statements})):
         analysis = analyse(job)
-    fit = Fit(model, analysis, job.frame)
+    fit = Fit(model, analysis, job.frame, given)
     if not fit.converged:
         raise ConvergenceError(fit.problems[0], fit)
     if serious := [problem.text for problem in analysis.problems if problem.serious]:

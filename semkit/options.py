@@ -95,6 +95,16 @@ class Options:
     def has_efficient_weights(self) -> bool:
         return not self.discrepancy.endswith(("unweighted", "diagonal", "diagonal.nt"))
 
+    @property
+    def is_casewise(self) -> bool:
+        """Whether the standard errors are summed over rows."""
+        return self.information == "first.order" or self.se in ("robust.sem", "robust.huber.white")
+
+    @property
+    def needs_rows(self) -> bool:
+        tests = ("satorra.bentler", "scaled.shifted", "yuan.bentler.mplus", "browne.residual.adf")
+        return self.is_casewise or self.test in tests or self.discrepancy in ("full", "diagonal")
+
 
 GROUP_EQUAL = (
     "loadings",

@@ -79,6 +79,12 @@ class Sample:
     given: tuple[str, ...] = ()  # The covariates that the statistics are conditional on
     categories: Mapping[str, tuple[Hashable, ...]] = field(default_factory=dict)  # Of the ordinal variables
     latent: tuple[LatentStatistics, ...] = ()  # If any is ordinal; `mean` and `cov` are then of its response
+    stand_ins: tuple[Cases, ...] = ()  # For rows that were never collected; see partitions.py
+
+    @property
+    def casewise(self) -> tuple[Cases, ...]:
+        """What the covariance of casewise terms is summed over."""
+        return self.stand_ins or self.cases
 
     @property
     def total(self) -> float:

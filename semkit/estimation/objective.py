@@ -104,13 +104,13 @@ class MomentObjective:
 
 class MomentPoint:
     def __init__(self, state: State, discrepancy: Discrepancy, misfit: Misfit) -> None:
-        shares = discrepancy.sizes / discrepancy.sizes.sum()
+        shares = discrepancy.sizes / discrepancy.sizes.sum(-1, keepdims=True)
         self._discrepancy = discrepancy
         self.state = state
         self.misfit = misfit
         self.theta = state.theta
-        self.value: Array = misfit.value @ shares
-        self.shares: Array = shares[:, None, None]
+        self.value: Array = np.vecdot(misfit.value, shares)
+        self.shares: Array = shares[..., None, None]
 
     @cached_property
     def _gram(self) -> Array:

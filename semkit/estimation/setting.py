@@ -31,7 +31,7 @@ class Setting:
     def moments(self, sizes: Array) -> Moments:
         """Return the sample's moments with these divisors (G,); means are zero if they are not modelled."""
         sample = self.sample
-        rescaled = np.where(sample.covered, (sample.nobs / sizes)[:, None, None], 1.0)
+        rescaled = np.where(sample.covered, (sample.nobs / sizes)[..., None, None], 1.0)
         return Moments(sample.cov * rescaled, sample.mean * self.has_means)
 
     def modelled(self) -> Moments:

@@ -46,6 +46,14 @@ def solve(objective: MomentObjective, moments: int, max_iter: int) -> MomentSolu
     return best
 
 
+def solve_from(objective: MomentObjective, theta: Array, max_iter: int) -> MomentSolution:
+    """Descend from one start alone, such as the solution for similar data."""
+    start = objective(theta)
+    if constraints := Constraints(objective.structure):
+        return _descend_within(objective, constraints, start, max_iter)
+    return _descend(objective, start, max_iter)
+
+
 def _solve_within(
     objective: MomentObjective, constraints: Constraints, first: MomentPoint, moments: int, max_iter: int
 ) -> MomentSolution:

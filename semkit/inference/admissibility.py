@@ -6,6 +6,7 @@ import numpy as np
 
 from semkit.algebra.dense import (
     Array,
+    Mask,
     correlation,
     diagonal,
     log_determinant,
@@ -20,22 +21,34 @@ from semkit.lisrel.structure import State
 from semkit.messages import Problem, listing
 
 
-def solution_problems(solution: Solution) -> Iterator[Problem]:
-    state, table = solution.point.state, solution.structure.table
+def is_proper(state: State) -> Mask:
+    """Return (...): whether all variances and covariances are those of some population."""
+    return np.asarray(np.all([proper.all(-1) for *_, proper in _covariances(state)], axis=0))
+
+
+def _covariances(state: State) -> Iterator[tuple[Array, Array, list[str], Mask]]:
+    """Yield Θ and Ψ, each with its variables' total variances and names, and whether each block is proper."""
+    table = state.structure.table
     layout, matrices = state.structure.layout, state.joint.matrices
     totals = np.abs(state.joint.implied.variances())
     p = len(layout.observed)
     for cov, names, total in (
-        (matrices.residual_cov, layout.observed, totals[:, :p]),
-        (matrices.disturbance_cov, layout.structural, totals[:, p:]),
+        (matrices.residual_cov, layout.observed, totals[..., :p]),
+        (matrices.disturbance_cov, layout.structural, totals[..., p:]),
     ):
         # An auxiliary variable covaries with residuals on factors' behalf, which need not be proper.
         kept = [i for i, name in enumerate(names) if name not in table.roles[0].auxiliary]
-        cov, total = cov.take(kept, 1).take(kept, 2), total[:, kept]
+        cov, total = cov.take(kept, -2).take(kept, -1), total[..., kept]
         # Variances at zero are proper, so a hair is added before the test.
         proper = np.isfinite(log_determinant(plus_diagonal(cov, 1e-9 * total + 1e-300)))
+        yield cov, total, [names[i] for i in kept], proper
+
+
+def solution_problems(solution: Solution) -> Iterator[Problem]:
+    state, table = solution.point.state, solution.structure.table
+    for cov, total, names, proper in _covariances(state):
         for block in where_true(~proper):
-            yield from _improper(cov[block], total[block], [names[i] for i in kept], table.where(block))
+            yield from _improper(cov[block], total[block], names, table.where(block))
     if solution.active:
         yield Problem(
             f"The solution lies on the bound {listing(solution.active)}. Standard errors treat that as an "

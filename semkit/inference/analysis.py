@@ -4,10 +4,13 @@ A family of models subclasses Analysis, and overrides what it does in its own wa
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from typing import ClassVar, TypeVar
+
+import numpy as np
+import pandas as pd
 
 from semkit.algebra.arrow import Covariance
 from semkit.algebra.threads import threads_for
@@ -133,6 +136,18 @@ class Analysis(ABC):
     def write_up(self) -> WriteUp:
         """What the methods paragraph says, and the report shows, of this family alone."""
         return WriteUp()
+
+    def refit(self, sample: Sample) -> "Analysis":
+        """Fit a bootstrap draw, starting at this solution and keeping its signs and its order of classes.
+
+        The draw's `cases` and `nobs` are its own; its moments are still this fit's. A draw fails if the
+        result has not converged, or by a SemkitError. Only its state and standardizer are read.
+        """
+        raise ModelError("The bootstrap is not available for this kind of model. Use fit.estimates().")
+
+    def simulate(self, sizes: Sequence[int], generator: np.random.Generator) -> pd.DataFrame:
+        """Draw new data from the fitted model, with this many rows in each group."""
+        raise ModelError("Data cannot be simulated from this kind of fit. Pass model text with values.")
 
 
 def _not_converged(solution: Solution) -> Problem:

@@ -72,6 +72,12 @@ def reported_rows(table: ParameterTable) -> list[Parameter]:
     return [row for row in table.rows if row.lhs not in table.roles[row.block].auxiliary]
 
 
+def reported_positions(table: ParameterTable) -> list[int]:
+    """Return where the rows of estimates() stand among the table's rows and its definitions."""
+    shown = [row.lhs not in table.roles[row.block].auxiliary for row in table.rows]
+    return np.flatnonzero(shown + [True] * len(table.formulas.definitions)).tolist()
+
+
 def parameter_covariance(analysis: Analysis) -> pd.DataFrame:
     """A row for each estimated parameter of the table, named by its label or as lavaan names it."""
     state, table = analysis.state, analysis.table

@@ -1,7 +1,7 @@
 """What all of a fit's methods share."""
 
-from collections.abc import Hashable
-from typing import TypedDict
+from collections.abc import Hashable, Mapping
+from typing import Any, TypedDict
 
 import pandas as pd
 
@@ -24,9 +24,16 @@ class BlockChoice(TypedDict, total=False):
 
 
 class View:
-    def __init__(self, model: Model, analysis: Analysis, data: pd.DataFrame | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        analysis: Analysis,
+        data: pd.DataFrame | None = None,
+        given: Mapping[str, Any] | None = None,
+    ) -> None:
         self.model = model
         self._analysis = analysis
+        self._given = dict(given or {})  # The options as the user passed them
         # The rows as they were fitted, whatever the user does to the frame later.
         self._data = None if data is None else data.copy(deep=not _COPY_ON_WRITE)
 
