@@ -28,6 +28,13 @@ def read_seed(seed: int | None) -> int:
     return int(seed)
 
 
+def read_times(name: str, value: int) -> int:
+    """Check a number of draws or replications."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < 2:
+        raise OptionError(f"{name} must be a whole number of at least 2, such as 1000, not {value!r}.")
+    return int(value)
+
+
 def in_batches(count: int, most: int) -> list[range]:
     """Split 0 to count - 1 into nearly equal runs of at most `most`."""
     number = -(-count // max(most, 1))

@@ -7,12 +7,13 @@ import networkx as nx
 import numpy as np
 
 from semkit.data.coding import CodedRows
-from semkit.data.definitions import Use, column_mean, sample_with_definitions
+from semkit.data.definitions import Use, column_mean, sample_with_definitions, with_rough_moments
 from semkit.data.sample import Sample
 from semkit.errors import ModelError, OptionError
 from semkit.estimation.setting import Setting as SampleSetting
+from semkit.estimation.signs import aligned
 from semkit.estimation.solution import MomentSolution
-from semkit.estimation.solve import solve
+from semkit.estimation.solve import solve, solve_from
 from semkit.estimation.varying import Varying, VaryingObjective
 from semkit.estimators import Facts, resolve
 from semkit.graph.blocks import Block
@@ -68,6 +69,14 @@ class VaryingAnalysis(Analysis):
         sources = listing(dict.fromkeys(row.data for row in self.table.rows if row.data))
         return WriteUp([f"Each case had its own values of some parameters, read from {sources}."])
 
+    def refit(self, sample: Sample) -> "VaryingAnalysis":
+        """The table stays, so every draw is standardized at the same values of the data() columns."""
+        setting = replace(self.setting, sample=with_rough_moments(sample, self.setting.fixed))
+        objective = _objective(self.table, setting)
+        solution = solve_from(objective, self.state.theta, self.options.max_iter)
+        point = aligned(objective, solution.point, self.state)
+        return VaryingAnalysis(setting, replace(solution, point=point), ())
+
 
 def applies(job: Job) -> bool:
     return any(setting.data for statement in job.syntax.statements for setting in statement.settings)
@@ -85,11 +94,14 @@ def analyse(job: Job) -> VaryingAnalysis:
     table, _, _, problems = tabulate(job.syntax, Inputs(blocks, sample, options, columns))
     table = at_column_means(table, sample)
     setting = SampleSetting.of(table, sample, options)
-    varying = Varying(setting)
-    objective = VaryingObjective(compile_model(table, sample.variables, varying.joint), varying)
     values = sum(int((~np.isnan(cases.values)).sum()) for cases in sample.cases)  # No summary suffices.
-    solution = solve(objective, values, options.max_iter)
+    solution = solve(_objective(table, setting), values, options.max_iter)
     return VaryingAnalysis(setting, solution, (*sample.problems, *problems, AT_THE_MEANS))
+
+
+def _objective(table: ParameterTable, setting: SampleSetting) -> VaryingObjective:
+    varying = Varying(setting)
+    return VaryingObjective(compile_model(table, setting.sample.variables, varying.joint), varying)
 
 
 def uses_in(blocks: Sequence[Block]) -> list[Use]:

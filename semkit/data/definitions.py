@@ -9,7 +9,7 @@ import pandas as pd
 
 from semkit.algebra.dense import Array, Mask, correlation, outer, plus_diagonal
 from semkit.data.columns import Columns, numbers
-from semkit.data.frames import Block, assembled, available_moments, coverage_of, part_moments
+from semkit.data.frames import Block, assembled, available_moments, coverage_of, part_moments, with_blocks
 from semkit.data.rows import Rows, split
 from semkit.data.sample import Cases, Sample, in_group
 from semkit.data.saturated import saturated_moments
@@ -111,6 +111,15 @@ def sample_with_definitions(
         where = in_group(rows.design.labels, i)
         blocks.append(_summarised(cases, names, used[i, : len(names)], np.isin(names, fixed[i]), where))
     return assembled(rows, blocks, dropped, parts)
+
+
+def with_rough_moments(sample: Sample, fixed: Mask) -> Sample:
+    """Work out the moments of a sample whose cases have changed. `fixed` (G, p) marks fixed covariates."""
+    blocks = []
+    for i, (cases, used) in enumerate(zip(sample.cases, sample.present, strict=True)):
+        uncentred = replace(cases, values=cases.values + cases.origin[:, None])
+        blocks.append(_summarised(uncentred, sample.variables, used, fixed[i], in_group(sample.groups, i)))
+    return with_blocks(sample, blocks)
 
 
 def _summarised(cases: Cases, names: Sequence[str], used: Mask, fixed: Mask, where: str) -> Block:

@@ -9,7 +9,7 @@ import numpy as np
 from semkit.algebra.dense import Array, Mask, outer, plus_diagonal
 from semkit.data.rows import Rows, split
 from semkit.data.sample import Cases, Sample, in_group
-from semkit.data.saturated import saturated_moments
+from semkit.data.saturated import improved_moments, saturated_moments
 from semkit.data.screening import require_independent, require_variation
 from semkit.errors import DataError
 from semkit.messages import Problem, counted, listing
@@ -60,16 +60,61 @@ def assembled(
     )
 
 
+def with_blocks(sample: Sample, blocks: Sequence[Block]) -> Sample:
+    """Return the sample with other rows in each block. Parts that it has no rows of keep their moments."""
+    parts = dict(sample.part_moments)
+    for name in parts.keys() & sample.variables:
+        parts[name] = _part_moments([block.cases for block in blocks], sample.variables.index(name))
+    return replace(
+        sample,
+        nobs=np.array([block.cases.nobs for block in blocks]),
+        mean=np.array([block.mean for block in blocks]),
+        cov=np.array([block.cov for block in blocks]),
+        coverage=np.array([block.coverage for block in blocks]),
+        cases=tuple(block.cases for block in blocks),
+        part_moments=parts,
+        has_saturated_fit=all(block.has_saturated_fit for block in blocks),
+    )
+
+
+def resummarised(sample: Sample, missing: str | None, exactly: bool = True) -> Sample:
+    """Work out the moments of a sample whose cases have changed.
+
+    Unless `exactly`, those of incomplete variables stay rough, which spares the EM algorithm.
+    """
+    blocks = []
+    for i, (cases, used) in enumerate(zip(sample.cases, sample.present, strict=True)):
+        about = sample.variables, used, in_group(sample.groups, i)
+        if missing == "fiml" and not exactly:
+            blocks.append(_roughly(cases, sample.mean[i], sample.cov[i], *about))
+        else:
+            uncentred = replace(cases, values=cases.values + cases.origin[:, None])
+            blocks.append((_incomplete if missing == "fiml" else _complete)(uncentred, *about))
+    return with_blocks(sample, blocks)
+
+
+def _roughly(cases: Cases, mean: Array, cov: Array, names: Sequence[str], used: Mask, where: str) -> Block:
+    coverage = coverage_of(cases, names, used, where)
+    lowest, highest = np.fmin.reduce(cases.values, axis=1), np.fmax.reduce(cases.values, axis=1)
+    require_variation(cases.origin + lowest, np.diag((highest - lowest) ** 2), names, where)
+    shift, cov = improved_moments(cases, mean - cases.origin, cov)
+    require_independent(cov, names, where)
+    return Block(cases, cases.origin + shift, cov, coverage, has_saturated_fit=False)
+
+
 def part_moments(rows: Rows, blocks: Sequence[Cases]) -> dict[str, tuple[Array, Array]]:
     """Return the mean and variance (G,) of each variable that is a part of a product."""
     moments = {}
     for i, name in enumerate(rows.wanted.with_parts):
         if any(name in parts for parts in rows.wanted.products.values()):
-            mean, variance = np.array([available_moments(c.values[i : i + 1], c.weights) for c in blocks]).T[
-                0
-            ]
-            moments[name] = mean, variance
+            moments[name] = _part_moments(blocks, i)
     return moments
+
+
+def _part_moments(blocks: Sequence[Cases], i: int) -> tuple[Array, Array]:
+    by_block = [available_moments(c.values[i : i + 1] + c.origin[i], c.weights) for c in blocks]
+    mean, variance = np.array(by_block).T[0]
+    return mean, variance
 
 
 def available_moments(values: Array, weights: Array | None) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from semkit.algebra.dense import Array, any_along, null_directions, where_true
 from semkit.data.categories import doubtful_categories, encode
-from semkit.data.frames import Block, assembled, available_moments, coverage_of, part_moments
+from semkit.data.frames import Block, assembled, available_moments, coverage_of, part_moments, with_blocks
 from semkit.data.rows import Rows, split
 from semkit.data.sample import Cases, Sample, in_group
 from semkit.data.screening import require_independent, require_variation
@@ -30,14 +30,32 @@ def ordinal_sample(
     _require_supported(rows, ordinal, given, listwise)
     all_cases, dropped = split(rows, listwise)
     categories = {name: encode(all_cases, names.index(name), ordinal[name], groups) for name in ordinal}
+    blocks, statistics = _summarised(all_cases, names, categories, given, groups)
+    sample = assembled(rows, blocks, dropped, part_moments(rows, all_cases))
+    problems = (*sample.problems, *doubtful_categories(categories))
+    return replace(sample, problems=problems, given=given, categories=categories, latent=statistics)
+
+
+def with_latent_statistics(sample: Sample) -> Sample:
+    """Work out the statistics of a sample whose cases have changed."""
+    names = list(sample.variables)
+    blocks, statistics = _summarised(sample.cases, names, sample.categories, sample.given, sample.groups)
+    return replace(with_blocks(sample, blocks), latent=statistics)
+
+
+def _summarised(
+    all_cases: Sequence[Cases],
+    names: list[str],
+    categories: Mapping[str, Sequence[Hashable]],
+    given: Sequence[str],
+    groups: tuple[Hashable, ...],
+) -> tuple[list[Block], tuple[LatentStatistics, ...]]:
     blocks, statistics = [], []
     for block, cases in enumerate(all_cases):
         cases, where = replace(cases, values=cases.values[: len(names)]), in_group(groups, block)
         statistics.append(_statistics(cases, names, categories, given, where))
         blocks.append(_joint(cases, statistics[-1], names, given, where))
-    sample = assembled(rows, blocks, dropped, part_moments(rows, all_cases))
-    problems = (*sample.problems, *doubtful_categories(categories))
-    return replace(sample, problems=problems, given=given, categories=categories, latent=tuple(statistics))
+    return blocks, tuple(statistics)
 
 
 def _require_supported(

@@ -44,6 +44,12 @@ def saturated_moments(
     return first[-1] * sd, first[:-1] * outer(sd), False
 
 
+def improved_moments(cases: Cases, mean: Array, cov: Array) -> tuple[Array, Array]:
+    """Take one step from these moments of the centred cases, which settles those of complete variables."""
+    moments = _em_step(Patterns(cases.values.T, cases.weights), np.vstack([cov, mean])).moments
+    return moments[-1], moments[:-1]
+
+
 def _em_step(patterns: Patterns, moments: Array) -> _Step:
     cov, mean = moments[:-1], moments[-1]
     log_det = float(log_determinant(cov))

@@ -56,7 +56,7 @@ class LeastSquares:
         """Yield chunks Z (d, units) with Σ ZZ' the whitened Γ."""
         root = self.root[block]
         casewise = partial(self.statistics.influence, block)
-        for chunk in self.setting.sample.cases[block].by_unit(casewise, len(root)):
+        for chunk in self.setting.sample.casewise[block].by_unit(casewise, len(root)):
             yield np.multiply(chunk, root[:, None], out=chunk) if root.ndim == 1 else root @ chunk
 
     @cached_property
@@ -70,7 +70,7 @@ class LeastSquares:
             DenseGamma(gram(self.influence(block)))
             if d <= cases.units and (squared or d <= 600)
             else CasewiseGamma(partial(self.influence, block), d * cases.units)
-            for block, cases in enumerate(self.setting.sample.cases)
+            for block, cases in enumerate(self.setting.sample.casewise)
         ]
 
     def gamma_times(self, columns: Array) -> Array:

@@ -60,7 +60,7 @@ class Normal:
         return -0.5 * float(sample.nobs @ per_row)
 
     def scores(self, moments: Moments, tangent: Tangent, block: int) -> Iterator[Array]:
-        cases, tangent = self.setting.sample.cases[block], tangent.of_block(block)
+        cases, tangent = self.setting.sample.casewise[block], tangent.of_block(block)
         precision = symmetric_inverse(moments.cov[block])
         gap = (self.target.mean - moments.mean)[block, :, None]
         gram = (tangent.columns.T @ precision @ tangent.columns)[tangent.pairs.a, tangent.pairs.b, None]

@@ -1,21 +1,45 @@
-"""Where a factor's sign is arbitrary, its first loading is made positive."""
+"""Where a factor's sign is arbitrary, its first loading is made positive, or a draw follows its fit."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from semkit.algebra.dense import Array
+from semkit.algebra.dense import Array, Mask
 from semkit.estimation.objective import Objective, P
 from semkit.estimation.start import free_parameters
-from semkit.lisrel.structure import Structure
+from semkit.lisrel.structure import State, Structure
 
 _Factor = tuple[int, int]  # A block and a node
 
 
 def oriented(objective: Objective[P], point: P) -> P:
+    return _righted(objective, point, partial(_first_loading_negative, objective.structure))
+
+
+def aligned(objective: Objective[P], point: P, reference: State) -> P:
+    """Turn round the factors that run against those of the reference, where the model allows it."""
+
+    def wrong(values: Array) -> list[_Factor]:
+        return [(block, node) for block, node in np.argwhere(runs_against(values, reference)).tolist()]
+
+    return _righted(objective, point, wrong)
+
+
+def runs_against(values: Array, reference: State) -> Mask:
+    """Return (..., G, nodes): whether a factor's standardized loadings are at odds with the reference's."""
+    layout = reference.structure.layout
+    variances = np.abs(reference.joint.implied.variances())
+    weights = reference.values * (layout.ops == "=~") / np.where(variances, variances, 1)[:, layout.target]
+    return np.asarray((values * weights) @ np.eye(variances.shape[-1])[layout.source] < 0)
+
+
+def _righted(objective: Objective[P], point: P, find_wrong: Callable[[Array], list[_Factor]]) -> P:
     structure = objective.structure
     values = point.state.values
     # Turning a factor round also turns its loading on a higher-order factor, hence the repeats.
     for _ in range(len(values) * len(structure.layout.structural)):
-        wrong = _first_loading_negative(structure, values)
+        wrong = find_wrong(values)
         if not wrong:
             break
         # Equality constraints can tie a factor's sign to another's, or to its own in other blocks.

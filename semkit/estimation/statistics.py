@@ -82,7 +82,7 @@ class MeansAndCovariances:
     def influence(self, block: int, start: int, stop: int) -> Array:
         """What fixed covariates explain does not vary from sample to sample, so it is taken out."""
         sample = self._setting.sample
-        values, cov = sample.cases[block].values[:, start:stop], sample.cov[block] * sample.covered[block]
+        values, cov = sample.casewise[block].values[:, start:stop], sample.cov[block] * sample.covered[block]
         basis = np.eye(len(cov)) if self._basis is None else self._basis[block]
         terms = self._products(basis @ values, basis @ cov @ basis.T)
         if (projection := self._setting.projection(block)) is not None:

@@ -39,9 +39,17 @@ def diagonally_weighted(plain: Squares) -> Squares:
     """
     sample = plain.setting.sample
     independent = replace(sample, cases=tuple(replace(cases, clusters=None) for cases in sample.cases))
-    gammas = replace(plain, setting=replace(plain.setting, sample=independent)).new_gammas()
+    unclustered, options = (
+        replace(plain, setting=replace(plain.setting, sample=independent)),
+        plain.setting.options,
+    )
+    if options.se == "none" and options.test == "standard":  # Nothing will ask for the rest of Γ.
+        chunks = map(unclustered.influence, range(len(plain.sizes)))
+        variances = np.array([sum(np.vecdot(z, z) for z in block) for block in chunks])
+        return replace(plain, root=plain.root * unit_scale(variances), unit=1.0)
+    gammas = unclustered.new_gammas()
     root = plain.root * np.array([gamma.standardize() for gamma in gammas])
-    return replace(plain, root=root, unit=1.0, known_gammas=None if plain.setting.options.cluster else gammas)
+    return replace(plain, root=root, unit=1.0, known_gammas=None if options.cluster else gammas)
 
 
 def normal_diagonally_weighted(plain: LeastSquares) -> LeastSquares:
@@ -62,7 +70,7 @@ def explained_cov(squares: LeastSquares) -> Array:
 def fully_weighted(plain: Squares) -> Squares:
     """Weigh the statistics of an unweighted sum by the inverse of Γ."""
     sample, roots = plain.setting.sample, []
-    for block, (cases, modelled) in enumerate(zip(sample.cases, plain.root, strict=True)):
+    for block, (cases, modelled) in enumerate(zip(sample.casewise, plain.root, strict=True)):
         d = int(modelled.sum())
         root = np.full((), np.nan)
         if d < min(cases.units, MOST_FULL_WEIGHTS):

@@ -17,7 +17,7 @@ class Estimates(NamedTuple):
 
 
 def row_values(state: State, values: Array) -> Array:
-    """Return the rows and definitions, given the slots' values (G, K) on any scale."""
+    """Return the rows and definitions, given the slots' values (..., G, K) on any scale."""
     return _rows_and_definitions(state, values)[0]
 
 
@@ -53,9 +53,9 @@ def with_errors(
 def _rows_and_definitions(state: State, values: Array) -> tuple[Array, Array]:
     """Return the values, and the definitions' gradients by the labelled rows."""
     formulas = state.structure.table.formulas
-    rows = values.ravel()[state.structure.map.cells]
+    rows = values.reshape(*values.shape[:-2], -1)[..., state.structure.map.cells]
     if not formulas.definitions:
         return rows, np.empty((0, 0))
     names = [definition.left for definition in formulas.definitions]
-    defined, by_label = formulas.evaluate(names, rows[list(formulas.rows.values())])
-    return np.concatenate([rows, defined]), by_label
+    defined, by_label = formulas.evaluate(names, rows[..., list(formulas.rows.values())])
+    return np.concatenate([rows, defined], -1), by_label

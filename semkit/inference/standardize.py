@@ -5,6 +5,7 @@ variances and intercepts, and residual ones for covariances, which thereby becom
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from itertools import combinations
 
 import numpy as np
@@ -49,11 +50,11 @@ class Standardizer:
         self._is_latent[latent] = self._is_latent[[n + node for node in latent]] = True
 
     def latent_only(self) -> Array:
-        """Return the std.lv values, (G, K)."""
+        """Return the std.lv values, (..., G, K)."""
         return self._state.values * self._multiplier(np.where(self._is_latent, self._variances, 1.0))
 
     def values(self) -> Array:
-        """Return the std.all values, (G, K)."""
+        """Return the std.all values, (..., G, K)."""
         values = self._centred(self._state.values[..., None])[..., 0] * self._full_multiplier()
         return np.where(self._is_scale, 1.0, values)
 
@@ -84,7 +85,7 @@ class Standardizer:
     def _multiplier(self, variances: Array) -> Array:
         with np.errstate(all="ignore"):
             sd = np.sqrt(np.where(variances > 0, variances, np.nan))
-        multiplier = (sd[:, self._scales] ** self._powers).prod(1)
+        multiplier = (sd[..., self._scales] ** self._powers).prod(-2)
         return np.where(np.isnan(multiplier) & (self._state.values == 0), 0.0, multiplier)
 
     def _full_multiplier(self) -> Array:
@@ -92,10 +93,14 @@ class Standardizer:
         multiplier = self._multiplier(self._variances)
         for slot, parts in self._product_paths():
             spreads = [
-                self._variances[:, layout.nodes[x]] if x in layout.nodes else self._sample.part_moments[x][1]
+                self._variances[..., layout.nodes[x]]
+                if x in layout.nodes
+                else self._sample.part_moments[x][1]
                 for x in parts
             ]
-            multiplier[:, slot] *= np.sqrt(np.prod(spreads, axis=0) / self._variances[:, layout.source[slot]])
+            multiplier[..., slot] *= np.sqrt(
+                reduce(np.multiply, spreads) / self._variances[..., layout.source[slot]]
+            )
         return multiplier
 
     def _product_paths(self) -> Iterator[tuple[int, tuple[str, ...]]]:
@@ -105,7 +110,7 @@ class Standardizer:
                     yield slot, self._products[rhs]
 
     def _centred(self, rows: Array) -> Array:
-        """Re-express paths (G, K, r) for products of centred variables, as z-scores would give them."""
+        """Re-express paths (..., G, K, r) for products of centred variables, as z-scores would give them."""
         if not self._products:
             return rows
         layout = self._state.structure.layout
@@ -113,7 +118,7 @@ class Standardizer:
         for slot, parts in self._product_paths():
             for lower, left_out in _lower_order_paths(layout, self._products, slot, parts):
                 means = np.prod([self._sample.part_moments[part][0] for part in left_out], axis=0)
-                centred[:, lower] += means[:, None] * rows[:, slot]
+                centred[..., lower, :] += means[..., None] * rows[..., slot, :]
         return centred
 
 
