@@ -1,0 +1,1 @@
+"""The bootstrap: which rows each draw has, the refits, and the intervals and tests made of them."""

@@ -1,0 +1,161 @@
+"""Refits of a model to resampled rows, in batches that are independent tasks."""
+
+from collections.abc import Callable, Sequence, Sized
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from semkit.algebra.dense import Array, Index, Mask
+from semkit.algebra.threads import threads_for
+from semkit.data.sample import Sample
+from semkit.errors import ConvergenceError, DataError, IdentificationError, OptionError
+from semkit.graph.table import Status
+from semkit.inference.admissibility import is_proper
+from semkit.inference.analysis import Analysis
+from semkit.inference.moments import MomentAnalysis
+from semkit.inference.standardize import Standardizer
+from semkit.lisrel.structure import State
+from semkit.resampling.batches import batch_of, objective_of
+from semkit.resampling.descent import descend
+from semkit.resampling.units import Units
+from semkit.tasks import in_batches, run_tasks
+
+_Plan = TypeVar("_Plan", bound=Sized)
+
+NOT_CONVERGED = "The fit did not converge."
+_IN_CACHE = 2**17  # Numbers in a batch's curvatures
+_IN_MEMORY = 2**22  # The most numbers in those, or in its rows
+
+
+class Refits(NamedTuple):
+    """B refits. The numbers of one that failed are NaN."""
+
+    raw: Array  # (B, G, K)
+    standardized: Array  # (B, G, K)
+    statistic: Array  # (B,), the test statistic before any scaling, if it was asked for
+    is_proper: Mask  # (B,)
+    faults: list[str]  # Why each failed, or ''
+
+    @property
+    def succeeded(self) -> Mask:
+        return np.array([not fault for fault in self.faults])
+
+
+class Refitter:
+    """`null` are rows to draw from in place of the fit's, for a test."""
+
+    def __init__(self, analysis: Analysis, null: Sample | None = None) -> None:
+        require_rows(analysis)
+        self._analysis, self._is_test = analysis, null is not None
+        self._sample = null or analysis.sample
+        self.units = Units.of(self._sample)
+        if isinstance(analysis, MomentAnalysis):
+            self._inverse_hessian = analysis.solution.point.hessian.inverse()
+
+    def bootstrap(self, draws: int, seed: int) -> Refits:
+        return self._run(self.units.drawn, in_batches(draws, self._batch_size()), seed, "draw")
+
+    def jackknife(self, seed: int) -> tuple[Refits, Index]:
+        """Return the refits, and the stratum that each leaves a part of out."""
+        folds = self.units.folds(np.random.default_rng(seed))
+        batches = [folds[run.start : run.stop] for run in in_batches(len(folds), self._batch_size())]
+        return self._run(self.units.without, batches, seed, "refit"), np.array([f.stratum for f in folds])
+
+    def _batch_size(self) -> int:
+        """It depends on the problem alone, because the random numbers go by batch."""
+        if not isinstance(self._analysis, MomentAnalysis):
+            return 4
+        curvatures = len(self._sample.cases) * self._analysis.state.structure.layout.moving**2
+        values = sum(cases.values.size for cases in self._sample.cases)
+        return min(max(_IN_CACHE // max(curvatures, 1), 8), _IN_MEMORY // max(values, curvatures), 500)
+
+    def _run(
+        self,
+        count: Callable[[_Plan, np.random.Generator], Index],
+        plans: Sequence[_Plan],
+        seed: int,
+        unit: str,
+    ) -> Refits:
+        raw, standardized, statistic, proper, faults = zip(
+            *run_tasks(partial(self._task, count), plans, seed, unit), strict=True
+        )
+        join = np.concatenate
+        return Refits(join(raw), join(standardized), join(statistic), join(proper), list(chain(*faults)))
+
+    def _task(
+        self,
+        count: Callable[[_Plan, np.random.Generator], Index],
+        plan: _Plan,
+        generator: np.random.Generator,
+    ) -> Refits:
+        return self.refit(count(plan, generator))
+
+    def refit(self, counts: Index) -> Refits:
+        """Fit the draws that have each unit this many times, (B, U)."""
+        size, shape = len(counts), self._analysis.state.values.shape
+        raw, standardized = np.full((2, size, *shape), np.nan)
+        refits = Refits(raw, standardized, np.full(size, np.nan), np.zeros(size, bool), [""] * size)
+        with threads_for(len(self._sample.variables)), np.errstate(all="ignore"):
+            if isinstance(self._analysis, MomentAnalysis):
+                self._together(self._analysis, counts, refits)
+            else:
+                self._one_by_one(counts, refits)
+        for numbers in refits[:3]:
+            numbers[~refits.succeeded] = np.nan
+        return refits
+
+    def _together(self, analysis: MomentAnalysis, counts: Index, refits: Refits) -> None:
+        fit, setting = analysis.solution, replace(analysis.setting, sample=self._sample)
+        exactly = self._is_test or _copies_incomplete_moments(analysis)
+        batch, refits.faults[:] = batch_of(setting, self.units, counts, exactly)
+        if batch is None:
+            return
+        usable = np.flatnonzero(refits.succeeded)
+        point, converged = descend(
+            lambda which: objective_of(fit.structure, batch.discrepancy(which)),
+            len(usable),
+            fit,
+            self._inverse_hessian,
+            setting.options.max_iter,
+        )
+        _record(refits, usable, point.state, Standardizer(point.state, batch.sample))
+        if self._is_test:
+            refits.statistic[usable] = (
+                2 * point.value * batch.discrepancy(np.arange(len(usable))).sizes.sum(-1)
+            )
+        for draw in usable[~converged]:
+            refits.faults[draw] = NOT_CONVERGED
+
+    def _one_by_one(self, counts: Index, refits: Refits) -> None:
+        for draw, own in enumerate(counts):
+            try:
+                refit = self._analysis.refit(self.units.resampled(self._sample, own))
+            except (DataError, IdentificationError, ConvergenceError) as error:
+                refits.faults[draw] = str(error)
+                continue
+            if refit.solution.converged:
+                _record(refits, draw, refit.state, refit.standardizer)
+            else:
+                refits.faults[draw] = NOT_CONVERGED
+
+
+def require_rows(analysis: Analysis) -> None:
+    if not analysis.solution.converged:
+        raise ConvergenceError("The fit did not converge, so it cannot be bootstrapped.")
+    if not analysis.sample.cases:
+        raise OptionError("The bootstrap resamples rows, and this fit has none. Fit a pandas DataFrame.")
+
+
+def _record(refits: Refits, draws: Index | int, state: State, standardizer: Standardizer) -> None:
+    refits.raw[draws], refits.standardized[draws] = state.values, standardizer.values()
+    refits.is_proper[draws] = is_proper(state)
+
+
+def _copies_incomplete_moments(analysis: Analysis) -> bool:
+    sample = analysis.sample
+    copied = {row.lhs for row in analysis.table.rows if row.status is Status.SAMPLE}
+    at = [i for i, name in enumerate(sample.variables) if name in copied]
+    return any(np.isnan(cases.values[at]).any() for cases in sample.cases)
