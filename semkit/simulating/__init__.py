@@ -1,0 +1,1 @@
+"""Populations, and rows drawn from them."""
