@@ -1,6 +1,7 @@
 """Structural equation modelling in lavaan's syntax."""
 
 from semkit import datasets, templates
+from semkit.bootstrap import Bootstrap
 from semkit.comparison import compare
 from semkit.correlating import correlations
 from semkit.data.files import read_data
@@ -22,15 +23,18 @@ from semkit.ladder import Invariance, invariance
 from semkit.latent_classes import lca, lpa
 from semkit.model import Model
 from semkit.options import FitOptions
+from semkit.planning import power, rmsea_power
 from semkit.pooling import PooledFit, pool
 from semkit.publishing.table import Table, save_tables
 from semkit.tabulating import table
+from semkit.simulation import simulate
 from semkit.version import VERSION
 from semkit.waves import Waves, from_long
 
 __version__ = VERSION
 
 __all__ = [
+    "Bootstrap",
     "ConvergenceError",
     "DataError",
     "Fit",
@@ -58,9 +62,12 @@ __all__ = [
     "lpa",
     "lower_triangle",
     "pool",
+    "power",
     "read_data",
     "save_tables",
+    "rmsea_power",
     "sem",
     "table",
+    "simulate",
     "templates",
 ]

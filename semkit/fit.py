@@ -20,6 +20,7 @@ from semkit.views.hypotheses import Hypotheses
 from semkit.views.items import ItemResponses
 from semkit.views.publishing import Publishing
 from semkit.views.reliability import Reliability
+from semkit.views.resampling import Resampling
 from semkit.views.scores import Scoring
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from semkit.diagram import Diagram, DiagramOptions
 
 
-class Fit(Hypotheses, ItemResponses, LatentClasses, Mediation, Publishing, Reliability, Scoring):
+class Fit(Hypotheses, ItemResponses, LatentClasses, Mediation, Publishing, Reliability, Resampling, Scoring):
     """A fitted model, as cfa(), sem() and growth() return it. Every table is a fresh copy."""
 
     @property

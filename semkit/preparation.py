@@ -13,6 +13,7 @@ from semkit.data.design import DESIGN_OPTIONS, read_design
 from semkit.data.files import DataLike, as_frame
 from semkit.data.frames import sample_from_rows
 from semkit.data.ordinal import ordinal_sample
+from semkit.data.partitions import group_labels, is_partitioned, sample_from_partitions
 from semkit.data.rows import Rows, Wanted, read_rows
 from semkit.data.sample import Sample
 from semkit.data.summaries import sample_from_summary, summary_groups
@@ -29,7 +30,7 @@ from semkit.syntax.statements import Syntax
 
 
 class Job(NamedTuple):
-    """What the user asked for. Without a frame, `given` holds summary statistics."""
+    """What the user asked for. Without a frame, `given` holds summary statistics, or `partitions`."""
 
     syntax: Syntax
     frame: pd.DataFrame | None
@@ -37,6 +38,8 @@ class Job(NamedTuple):
     given: Mapping[str, Any]
 
     def rows_for(self, what: str) -> pd.DataFrame:
+        if "partitions" in self.given:
+            raise OptionError(f"{what} needs the rows in memory. Collect them with data.compute().")
         if self.frame is None:
             raise OptionError(f"{what} reads rows, but only sample_cov was given. Pass data.")
         return self.frame
@@ -71,6 +74,8 @@ def job_of(syntax: Syntax, data: DataLike, options: Options, given: Mapping[str,
         raise OptionError(f"Both data and {summaries[0]} were given. Pass either rows or summary statistics.")
     if data is None and "sample_cov" not in summaries:
         raise OptionError("There are no data. Pass a DataFrame or a path, or sample_cov and sample_nobs.")
+    if is_partitioned(data):
+        return Job(syntax, None, options, {**given, "partitions": data})
     return Job(syntax, None if data is None else as_frame(data), options, given)
 
 
@@ -78,6 +83,8 @@ def prepare(job: Job) -> Prepared:
     """Prepare a moment structure."""
     syntax, frame, options, given = job
     refuse_unsupported(syntax)
+    if "partitions" in given:
+        return tabulate(syntax, _from_partitions(syntax, given["partitions"], options))
     inputs = _from_summary(syntax, options, given) if frame is None else _from_rows(syntax, frame, options)
     return tabulate(syntax, inputs)
 
@@ -163,6 +170,25 @@ def _from_summary(syntax: Syntax, options: Options, given: Mapping[str, Any]) ->
     return Inputs(
         blocks, sample_from_summary(cov, mean, nobs, _wanted(blocks, options), groups), options, columns
     )
+
+
+def _from_partitions(syntax: Syntax, data: Any, options: Options) -> Inputs:
+    refused = [f"{name}=" for name in (*DESIGN_OPTIONS[1:], "aux", "ordered") if getattr(options, name)]
+    refused += [f"missing={options.missing!r}"] * (options.missing not in (None, "listwise"))
+    for what in refused:
+        raise OptionError(f"{what} needs the rows in memory. Remove it, or collect them with data.compute().")
+    columns = Columns(data.columns)
+    checks.refuse_label_for_product(syntax, columns)
+    labels = group_labels(data, options, block_labels(syntax))
+    blocks = _blocks(syntax, labels, options)
+    wanted, covariates = _wanted(blocks, options), covariates_in(blocks)
+    explained = [name for name in wanted.places if name not in covariates]
+    if ordinal := ordinal_columns(data, columns, options.ordered, explained):
+        raise DataError(
+            f"Ordinal variables ({listing(ordinal)}) need the rows in memory. Use data.compute()."
+        )
+    options = resolve(options, Facts(True, len(blocks), _states_means(syntax), True))
+    return Inputs(blocks, sample_from_partitions(data, wanted, labels, options), options, columns)
 
 
 def _states_means(syntax: Syntax) -> str:
