@@ -3,7 +3,7 @@
 import warnings
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -87,7 +87,12 @@ def power(
     _require_share("alpha", alpha)
     study = _study(population, model, designs[0], kind, options)
     all_sizes = [study.simulator.sizes(design) for design in designs]
-    ideal = study.fit(study.simulator.ideal(_IDEAL_ROWS // len(all_sizes[0])))
+    rows = study.simulator.ideal(_IDEAL_ROWS // len(all_sizes[0]))
+    if rates := study.simulator.missing_rates:
+        # Gaps choose the method, and with it the parameters, for complete rows too.
+        gaps = rows.assign(**{name: rows[name].mask(rows.index == i) for i, name in enumerate(rates)})
+        study = replace(study, options=replace(study.options, missing=study.fit(gaps).options.missing))
+    ideal = study.fit(rows)
     shown = tables.estimates(ideal, 0.95)
     names = shown[["lhs", "op", "rhs", "label", *ideal.table.labels]]
     reported = tables.reported_positions(ideal.table)

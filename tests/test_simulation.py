@@ -111,6 +111,14 @@ def test_power_takes_population_values_on_the_fitted_scale_and_counts_failures()
     assert (table["power"] <= 1 - table["failed"] / 10 + 1e-12).all()
 
 
+def test_power_with_missing_values_fits_every_replication_alike():
+    table = semkit.power("y ~ 0.2*x", 50, "y ~ x", replications=10, seed=1, missing_rate={"y": 0.02})
+
+    assert table["op"].tolist() == ["~", "~~", "~1"]
+    assert table["population"].tolist() == pytest.approx([0.2, 1, 0], abs=1e-8)
+    assert not table["failed"].any()
+
+
 def test_power_from_a_fit_keeps_its_model_and_options():
     fit = semkit.cfa("f =~ x4 + x5 + x6", HS, group="school", group_equal="loadings", std_lv=True)
 
