@@ -1,7 +1,7 @@
 """What a bootstrap returns."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from semkit.errors import ConvergenceError
 from semkit.graph.table import Status
 from semkit.inference.analysis import Analysis
 from semkit.inference.delta import row_values
+from semkit.inference.effects import MOST_PATHS, effects_of
 from semkit.messages import Section, counted, listing
 from semkit.options import one_of
 from semkit.resampling.intervals import Distribution, acceleration, interval
@@ -71,7 +72,16 @@ class Bootstrap(Tally):
     `pvalue` come from the method that `ci` names, and `draws` counts those in which the row has a value.
     """
 
-    def __init__(self, analysis: Analysis, draws: int, seed: int, keep_improper: bool) -> None:
+    def __init__(
+        self,
+        analysis: Analysis,
+        effects: Callable[..., pd.DataFrame],
+        draws: int,
+        seed: int,
+        keep_improper: bool,
+    ) -> None:
+        """`effects` is the fit's method."""
+        self._effects = effects
         self._analysis, self._refitter = analysis, Refitter(analysis)
         self._reported = tables.reported_positions(analysis.table)
         super().__init__(self._refitter.bootstrap(draws, seed), seed, keep_improper)
@@ -89,6 +99,24 @@ class Bootstrap(Tally):
     def standardized(self, ci: str = "percentile", *, level: float = 0.95) -> pd.DataFrame:
         """The same rows on the std.all scale. Each draw is standardized by its own variances."""
         return self._table(tables.standardized(self._analysis, level), self._standardized, ci, level)
+
+    def effects(
+        self,
+        source: str | Sequence[str] | None = None,
+        target: str | Sequence[str] | None = None,
+        *,
+        standardized: bool = False,
+        ci: str = "percentile",
+        level: float = 0.95,
+        max_paths: int = MOST_PATHS,
+    ) -> pd.DataFrame:
+        """The rows of the fit's effects(), with 'percentile' or 'bca' intervals."""
+        frame = self._effects(source, target, standardized=standardized, level=level, max_paths=max_paths)
+        sources, targets = ([names] if isinstance(names, str) else names for names in (source, target))
+        effects = effects_of(self._analysis.state.structure, sources, targets, max_paths)
+        return self._table(
+            frame, lambda refits: effects(refits.standardized if standardized else refits.raw), ci, level
+        )
 
     def summary(self, ci: str = "percentile", *, level: float = 0.95) -> Summary:
         """The problems, the counts of draws, the methods and the estimates, as text or as HTML."""

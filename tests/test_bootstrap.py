@@ -186,6 +186,19 @@ def test_each_draw_is_standardized_and_a_wild_ratio_is_named():
     assert (boot.estimates().columns.name, boot.estimates("BCa").columns.name) == ("percentile", "BCa")
 
 
+@pytest.mark.parametrize("standardized", [False, True])
+def test_effects_have_the_intervals_of_the_same_definitions(standardized):
+    boot = semkit.sem(MEDIATION + "; total := ab + c", HS).bootstrap(200, seed=1)
+
+    effects = boot.effects("x1", "x7", standardized=standardized, ci="bca").set_index("kind")
+
+    defined = (boot.standardized if standardized else boot.estimates)("bca").set_index("label")
+    columns = ["est", "se", "pvalue", "ci_lower", "ci_upper"]
+    np.testing.assert_allclose(
+        effects.loc[["direct", "specific", "total"], columns], defined.loc[["c", "ab", "total"], columns]
+    )
+
+
 def test_signs_follow_the_fit_even_if_the_first_loading_is_weak():
     data = HS.assign(noise=np.random.default_rng(1).normal(size=len(HS)))
     for model, options in [("", {}), ("; x4 ~~ lower(0.4)*x4", {}), ("; x4 ~ data(agemo)*1", {})]:

@@ -10,12 +10,12 @@ from semkit.options import flag
 from semkit.resampling.null import null_sample
 from semkit.resampling.refits import Refitter, require_rows
 from semkit.tasks import read_seed, read_times
-from semkit.views.base import View
+from semkit.views.effects import Mediation
 
 _Tally = TypeVar("_Tally", bound=Tally)
 
 
-class Resampling(View):
+class Resampling(Mediation):
     def bootstrap(
         self, draws: int = 1000, seed: int | None = None, *, keep_improper: bool = True
     ) -> Bootstrap:
@@ -24,7 +24,7 @@ class Resampling(View):
         The result has estimates(), standardized() and effects() with percentile or BCa intervals.
         """
         draws, keep_improper = read_times("draws", draws), flag("keep_improper", keep_improper)
-        return _warned(Bootstrap(self._analysis, draws, read_seed(seed), keep_improper))
+        return _warned(Bootstrap(self._analysis, self.effects, draws, read_seed(seed), keep_improper))
 
     def bollen_stine(
         self, draws: int = 1000, seed: int | None = None, *, keep_improper: bool = True
