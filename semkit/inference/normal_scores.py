@@ -117,7 +117,7 @@ class _Scorer:
     def _bartlett(self, matrices: Matrices, implied: Implied, residuals: Array) -> Array:
         """Each order of factors is scored in turn, with the disturbances of those below it as errors."""
         result = np.full((2, len(residuals), len(self._nodes)), np.nan)
-        orders, structural = _orders(self._roles), self._layout.structural
+        orders, structural = factor_orders(self._roles), self._layout.structural
         indicators = {name for names in self._roles.indicators.values() for name in names}
         wanted = np.array([orders.get(name, 1) for name in self._names])
         variances = implied.variances()[..., self._nodes]
@@ -198,7 +198,7 @@ def _project(cov: Array, columns: Array, residuals: Array, with_gram: bool) -> I
         yield _Projection(rows[batch.rows], batch.pattern, pull[batch.rows], gram)
 
 
-def _orders(roles: Roles) -> dict[str, int]:
+def factor_orders(roles: Roles) -> dict[str, int]:
     """Return how many loadings lie between each factor and its nearest observed indicator."""
     orders: dict[str, int] = {}
     for factor in measurement_order(roles.indicators):

@@ -32,15 +32,15 @@ def posterior_modes(
     plan: Plan, reduced: Reduced, patterns: Patterns, tolerance: float, prior: float = 1.0
 ) -> Modes:
     """Newton's method for all rows at once, until no step would gain `tolerance`. `prior` weighs N(0, I)."""
-    density = _Density(plan, reduced, patterns, prior)
+    density = LogPosterior(plan, reduced, patterns, prior)
     step = max(64, _CHUNK // (len(reduced.flat) * len(patterns.responses)))
     found = [
-        _climb(density, chunk, len(patterns.weights[chunk]), tolerance) for chunk in patterns.chunks(step)
+        climb(density, chunk, len(patterns.weights[chunk]), tolerance) for chunk in patterns.chunks(step)
     ]
     return Modes(*(np.concatenate(parts, -1) for parts in zip(*found, strict=True)))
 
 
-class _Density:
+class LogPosterior:
     def __init__(self, plan: Plan, reduced: Reduced, patterns: Patterns, prior: float) -> None:
         self.shape = len(reduced.flat), len(plan.axes)
         self._reduced, self._patterns, self._prior = reduced, patterns, prior
@@ -58,15 +58,15 @@ class _Density:
         for term in self._linked:
             responses = self._patterns.take(term.names, chunk, len(z))
             evaluated = LinkedAt(term, self._reduced.flat, basis_at(term.basis, inputs, axes, 1), responses)
-            parts.append((evaluated.log[:, 0], *evaluated.along(_slopes(term.basis, inputs, axes))))
+            parts.append((evaluated.log[:, 0], *evaluated.along(basis_slopes(term.basis, inputs, axes))))
         for normal, gaussian in self._normal.items():
             basis = basis_at(normal.basis, inputs, axes, 1)
-            parts.append(gaussian.along(basis, _slopes(normal.basis, inputs, axes), chunk))
+            parts.append(gaussian.along(basis, basis_slopes(normal.basis, inputs, axes), chunk))
         log, gradient, curvature = (sum(each[1:], each[0]) for each in zip(*parts, strict=True))
         return log, gradient, curvature
 
 
-def _slopes(monomials: Sequence[Monomial], inputs: Array, axes: dict[int, Array]) -> Array:
+def basis_slopes(monomials: Sequence[Monomial], inputs: Array, axes: dict[int, Array]) -> Array:
     """The derivatives of the basis by the axes, (B or 1, b, d, n or 1)."""
     entries = [
         (column, variable - len(inputs), monomial[:i] + monomial[i + 1 :])
@@ -81,7 +81,7 @@ def _slopes(monomials: Sequence[Monomial], inputs: Array, axes: dict[int, Array]
     return slopes
 
 
-def _climb(density: _Density, chunk: slice, rows: int, tolerance: float) -> Modes:
+def climb(density: LogPosterior, chunk: slice, rows: int, tolerance: float) -> Modes:
     z = np.zeros((*density.shape, rows))
     log, gradient, curvature = density(z, chunk)
     length = np.ones_like(log)
