@@ -121,11 +121,12 @@ class LinkedAt:
         moved = self._coefficients @ slopes.reshape(batch, size, -1)
         moved = moved.reshape(len(moved), -1, lines, *rest)
         gradient, curvature = np.zeros(1), np.zeros(1)
+        exact = not self.term.family.categories  # A count's log-density is concave in its line.
         for i in range(lines):
             first = self._where_seen(self.density.first[i])[:, :, 0]
             gradient = gradient + np.einsum("bjn,bjan->ban", first, moved[:, :, i])
             for j in range(lines):
-                second = self._where_seen(self._second(min(i, j), max(i, j), False))[:, :, 0]
+                second = self._where_seen(self._second(min(i, j), max(i, j), exact))[:, :, 0]
                 curvature = curvature + np.einsum(
                     "bjn,bjacn->bacn", second, moved[:, :, i, :, None] * moved[:, :, j, None]
                 )
