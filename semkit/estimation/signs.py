@@ -71,6 +71,9 @@ def reversed_factors(structure: Structure, values: Array, factors: list[_Factor]
     layout = structure.layout
     signs = np.ones((len(values), len(layout.observed) + len(layout.structural)))
     signs[*np.transpose(factors)] = -1
+    for own, roles in zip(signs, structure.table.roles, strict=True):
+        for name in roles.latent_products:
+            own[layout.nodes[name]] = own[[layout.nodes[part] for part in roles.products[name]]].prod()
     return values * signs[:, layout.target] * np.where(layout.ops == "~1", 1, signs[:, layout.source])
 
 

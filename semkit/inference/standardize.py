@@ -35,7 +35,7 @@ class Standardizer:
         self._state, self._sample = state, sample
         layout, matrices = state.structure.layout, state.joint.matrices
         residual = [np.abs(diagonal(matrices.residual_cov)), np.abs(diagonal(matrices.disturbance_cov))]
-        self._variances = np.concatenate([state.joint.implied.variances(), *residual], axis=-1)
+        self._variances = np.concatenate([self.total_variances(), *residual], axis=-1)
         n = self._variances.shape[-1] // 2
         self._is_variance = (layout.ops == "~~") & (layout.target == layout.source)
         in_composite = np.isin(layout.target, layout.target[layout.ops == "<~"])  # These have no residual.
@@ -67,7 +67,7 @@ class Standardizer:
         state = self._state
         layout = state.structure.layout
         raw = state.value_jacobian()
-        total = state.chain(variance_jacobian(state.joint.implied, state.joint.tangent).mT).mT
+        total = self._total_jacobian()
         residual = np.zeros_like(total)
         signs = np.sign(state.values)[:, self._is_variance, None]
         residual[:, layout.target[self._is_variance]] = signs * raw[:, self._is_variance]
@@ -81,6 +81,19 @@ class Standardizer:
                 log_multiplier[:, slot] += log_sd[:, inside].sum(1) - log_sd[:, layout.source[slot]]
             direct = self._centred(raw) * (self._full_multiplier() * ~self._is_scale)[..., None]
             return np.asarray(direct + self.values()[..., None] * log_multiplier)
+
+    def total_variances(self) -> Array:
+        """Of every node, (..., G, n)."""
+        return self._state.joint.implied.variances()
+
+    def means(self) -> Array:
+        """Of every node, (..., G, n)."""
+        implied = self._state.joint.implied
+        return np.concatenate([implied.moments.mean, implied.structural.mean], axis=-1)
+
+    def _total_jacobian(self) -> Array:
+        joint = self._state.joint
+        return self._state.chain(variance_jacobian(joint.implied, joint.tangent).mT).mT
 
     def _multiplier(self, variances: Array) -> Array:
         with np.errstate(all="ignore"):

@@ -119,5 +119,5 @@ def r_squared(analysis: Analysis, block: int) -> "pd.Series[float]":
         [diagonal(state.matrices.residual_cov), diagonal(state.matrices.disturbance_cov)], -1
     )
     with np.errstate(all="ignore"):
-        explained = 1 - residual[block, nodes] / state.implied.variances()[block, nodes]
+        explained = 1 - residual[block, nodes] / analysis.standardizer.total_variances()[block, nodes]
     return _series(analysis, explained, names).rename("r_squared")
