@@ -30,6 +30,7 @@ def latent_curve(
     time_varying_effects: str = "free",
     residuals: str = "free",
     categories: int | None = None,
+    family: str | None = None,
     prefix: str = "",
 ) -> str:
     """Return the text of a latent curve for semkit.growth(). `outcomes` are the columns, wave by wave.
@@ -44,12 +45,17 @@ def latent_curve(
     time_varying_effects: 'free', or 'equal' over the waves.
     residuals: 'free' variances, 'equal' ones, or equal and 'autocorrelated' to the first order.
     categories: how many an ordinal outcome has. Its thresholds are held equal over the waves.
+    family: writes the curve for estimator='MML': 'ordinal' (with categories), 'poisson' or
+        'negative_binomial', whose dispersions are 'free' or 'equal' as `residuals` says.
     prefix: goes before every factor and label, to avoid a column's name or to join two texts.
     """
     columns, residuals = names("outcomes", outcomes, 2), read_residuals("residuals", residuals)
     curve = curve_of(len(columns), shape, times, knots, origin, residuals == "autocorrelated")
     is_ordinal = categories is not None
     call = _ordinal_call(columns, categories, curve, residuals) if is_ordinal else _GROWTH
+    if family is not None:
+        family = one_of("ordinal", "poisson", "negative_binomial")("family", family)
+        call = _linked_call(columns, family, is_ordinal, curve, residuals)
     text = Text(f"Latent curve: {curve.shape}, {len(columns)} waves", call, prefix)
     waves = text.columns(columns)
     (factors,) = _write_curves(text, curve, {"": waves}, covariates)
@@ -57,8 +63,12 @@ def latent_curve(
         text, waves, time_varying, read_equality("time_varying_effects", time_varying_effects)
     )
     if categories is not None:
-        _write_thresholds(text, waves, factors[0], categories, free_scales=residuals == "free")
-    write_residuals(text, waves, residuals, curve.positions, unit=is_ordinal)
+        _write_thresholds(text, waves, factors[0], categories, free_scales=residuals == "free" and not family)
+    if family is None:
+        write_residuals(text, waves, residuals, curve.positions, unit=is_ordinal)
+    elif family == "negative_binomial" and residuals == "equal":
+        text.section("One dispersion for all waves")
+        text.variances(waves, text.new("dispersion"))
     return text.finished()
 
 
@@ -179,6 +189,21 @@ def _ordinal_call(columns: list[str], categories: Any, curve: Curve, residuals: 
         )
     theta = "" if residuals == "free" else ", parameterization='theta'"
     return f"growth(text, data, ordered={[str(name) for name in columns]!r}{theta})"
+
+
+def _linked_call(columns: list[str], family: str, has_categories: bool, curve: Curve, residuals: str) -> str:
+    if has_categories != (family == "ordinal"):
+        remedy = "Remove categories=." if has_categories else "Give their number in categories=."
+        raise OptionError(
+            f"family={family!r} is for {'counts' if has_categories else 'categories'}. {remedy}"
+        )
+    if curve.columns:
+        raise OptionError("A link needs shared times. Give times= as numbers, or remove family=.")
+    if residuals not in ("free", "equal" if family == "negative_binomial" else "free"):
+        raise OptionError(f"family={family!r} has no residuals that could be {residuals}. Remove residuals=.")
+    waves = [str(name) for name in columns]
+    declared = f"ordered={waves!r}" if has_categories else f"family=dict.fromkeys({waves!r}, {family!r})"
+    return f"growth(text, data, estimator='MML', {declared})"
 
 
 def _write_thresholds(text: Text, waves: list[str], level: str, categories: int, free_scales: bool) -> None:
