@@ -13,6 +13,7 @@ import networkx as nx
 import numpy as np
 
 from semkit.algebra.dense import Array, Index, Mask, inverse
+from semkit.errors import ModelError
 from semkit.graph.paths import arrow
 from semkit.graph.table import Status
 from semkit.lisrel.structure import Structure
@@ -97,7 +98,21 @@ def effects_of(
         if row.op in ("~", "=~", "<~") and (row.status is not Status.FIXED or row.value or row.data):
             graphs[row.block].add_edge(*arrow(*row.key), slot=cell % len(structure.layout.slots))
     ends = [list(dict.fromkeys(regressed if names is None else names)) for names in (sources, targets)]
+    for graph, roles in zip(graphs, table.roles, strict=True):
+        _refuse_linked_mediators(graph, roles.linked, *ends)
     return Effects(tuple(_in_block(graph, i, ends[0], ends[1], most_paths) for i, graph in enumerate(graphs)))
+
+
+def _refuse_linked_mediators(
+    graph: "_Graph", linked: Collection[str], sources: list[str], targets: list[str]
+) -> None:
+    for name in (name for name in linked if name in graph):
+        if nx.ancestors(graph, name) & set(sources) and nx.descendants(graph, name) & set(targets):
+            raise ModelError(
+                f"The paths into {name} are on the scale of its link, and those out of it are not, "
+                "so their product is no effect. Choose a source= and a target= that it does not lie between, "
+                "or use estimator='WLSMV', where an ordinal variable acts by its latent response."
+            )
 
 
 def _in_block(graph: "_Graph", block: int, sources: list[str], targets: list[str], most: int) -> BlockEffects:
