@@ -43,11 +43,7 @@ class MomentAnalysis(Analysis):
         return self.sandwich.implied
 
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
-        if self.sample.categories:
-            raise ModelError(
-                "Scores and predictions are not available for least-squares fits of ordinal variables. "
-                "Fit the variables as continuous to score them."
-            )
+        assert not self.sample.categories, "Ordinal variables are scored through marginal.probits."
         return normal_scores(self.state, self.sample, rows, request)
 
 

@@ -1,11 +1,18 @@
 """The analysis of a model fitted by marginal maximum likelihood."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
+import pandas as pd
+
+from semkit.data.coding import CodedRows
 from semkit.inference.admissibility import solution_problems
 from semkit.inference.analysis import Analysis
 from semkit.inference.measures import likelihood_measures
+from semkit.inference.scoring import Request, Scores
+from semkit.lisrel.moments import Moments
 from semkit.marginal.families import (
     Cumulative,
     Family,
@@ -15,8 +22,12 @@ from semkit.marginal.families import (
     PartialCredit,
     Poisson,
 )
+from semkit.marginal.frozen import Frozen
 from semkit.marginal.problems import edge_problems, integration_problems, runaway_problems
+from semkit.marginal.scores import linked_scores
 from semkit.marginal.search import MarginalSolution
+from semkit.marginal.simulation import simulated
+from semkit.marginal.standardize import LinkStandardizer, NodeMoments
 from semkit.messages import Problem, Section, WriteUp, listing
 
 _MODELS: dict[type, str] = {
@@ -44,6 +55,27 @@ class MarginalAnalysis(Analysis):
         yield from edge_problems(self.solution)
         yield from runaway_problems(self.solution)
         yield from integration_problems(self.solution)
+
+    @cached_property
+    def node_moments(self) -> NodeMoments:
+        return NodeMoments(self.state, self.sample, self.families)
+
+    @cached_property
+    def standardizer(self) -> LinkStandardizer:
+        return LinkStandardizer(self.state, self.sample, self.node_moments)
+
+    def implied(self) -> Moments:
+        return self.node_moments.observed()
+
+    @cached_property
+    def frozen(self) -> Frozen:
+        return Frozen(self.state.structure, self.state.values, self.families, self.sample)
+
+    def score_rows(self, rows: CodedRows, request: Request) -> Scores:
+        return linked_scores(self.frozen, rows, request)
+
+    def simulate(self, sizes: Sequence[int], generator: np.random.Generator) -> pd.DataFrame:
+        return simulated(self.frozen, sizes, self.options.group or "group", generator)
 
     def sections(self) -> Iterator[Section]:
         yield from self.integration_section()

@@ -7,11 +7,15 @@ import numpy as np
 import pandas as pd
 
 from semkit.algebra.threads import threads_for
-from semkit.data.coding import Codebook, codebook_of, coded_rows
+from semkit.data.coding import Codebook, CodedRows, codebook_of, coded_rows
 from semkit.data.design import label_text
 from semkit.errors import DataError, ModelError, OptionError, SemkitWarning
 from semkit.graph.paths import Roles
-from semkit.inference.scoring import METHODS, Request
+from semkit.inference.analysis import Analysis
+from semkit.inference.moments import MomentAnalysis
+from semkit.inference.scoring import METHODS, Request, Scores
+from semkit.marginal.probits import as_probits
+from semkit.marginal.scores import linked_scores
 from semkit.messages import listing, suggestion
 from semkit.preparation import DataLike, as_frame
 from semkit.views.base import View
@@ -29,8 +33,10 @@ class Scoring(View):
         """A column per latent variable, indexed like the data. Each row is scored from the values it has.
 
         For normal variables 'regression' (the default), 'map' and 'eap' are the posterior mean, and
-        'bartlett' and 'ml' the unbiased score. `se` adds a column `<name>_se` for each. `group` scores all
-        rows as members of one group, in place of reading the group column.
+        'bartlett' and 'ml' the unbiased score. With ordinal variables or links 'eap' (the default) and
+        'regression' are the posterior mean, 'map' its mode, and 'ml' and 'bartlett' maximise the likelihood.
+        `se` adds a column `<name>_se` for each. `group` scores all rows as members of one group, in place of
+        reading the group column.
         """
         if method is not None and (method := str(method).lower()) not in METHODS:
             advice = suggestion(method, METHODS, f"The choices are {listing(map(repr, METHODS))}.")
@@ -57,10 +63,10 @@ class Scoring(View):
         book = self._codebook()
         given = None if predictors is None else _variables(predictors, "predictors", book)
         if outcomes is None:
-            final = (
-                name for roles in self._analysis.table.roles for name in _observed(roles, roles.outcomes)
-            )
-            outcomes = [name for name in final if name not in (given or ())]
+            final = (name for roles in self._analysis.table.roles for name in _observed(roles, _final(roles)))
+            # A nominal variable y stands in the model as y[a], y[b] and so on.
+            whole = (name if name in book.variables else name.partition("[")[0] for name in final)
+            outcomes = [name for name in whole if name in book.variables and name not in (given or ())]
         wanted = _variables(outcomes, "outcomes", book)
         if not wanted:
             raise OptionError("There is no outcome to predict. Name observed variables in outcomes=.")
@@ -94,10 +100,16 @@ class Scoring(View):
         if rows.problems:
             warnings.warn("\n".join(problem.text for problem in rows.problems), SemkitWarning, stacklevel=3)
         with threads_for(len(book.variables)):
-            names, mean, sd = analysis.score_rows(rows, request)
+            names, mean, sd = _score_rows(analysis, rows, request)
         if request.errors and sd is not None:
             names, mean = (*names, *(f"{name}_se" for name in names)), np.hstack([mean, sd])
         return pd.DataFrame(mean, frame.index, list(names), copy=False)
+
+
+def _score_rows(analysis: Analysis, rows: CodedRows, request: Request) -> Scores:
+    if isinstance(analysis, MomentAnalysis) and analysis.sample.categories:
+        return linked_scores(as_probits(analysis.state, analysis.sample), rows, request)
+    return analysis.score_rows(rows, request)
 
 
 def _variables(names: str | Sequence[str], option: str, book: Codebook) -> tuple[str, ...]:
@@ -109,6 +121,12 @@ def _variables(names: str | Sequence[str], option: str, book: Codebook) -> tuple
                 f"{option}= names {name!r}, which is no observed variable of the model. {advice}"
             )
     return names
+
+
+def _final(roles: Roles) -> list[str]:
+    """Roles.outcomes are those whose residuals covary, which leaves out the linked ones."""
+    used = {name for names in (*roles.predictors.values(), *roles.indicators.values()) for name in names}
+    return [*roles.outcomes, *(y for y in roles.predictors if y in roles.linked and y not in used)]
 
 
 def _observed(roles: Roles, names: Sequence[str]) -> list[str]:
