@@ -1,0 +1,55 @@
+"""The fit of a bootstrap draw, from the solution for the rows that it was drawn from."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from semkit.data.design import label_text
+from semkit.data.sample import Sample
+from semkit.errors import DataError
+from semkit.estimation.signs import aligned
+from semkit.lisrel.structure import compile_model
+from semkit.marginal.descent import Descent, definite_hessian
+from semkit.marginal.families import Family
+from semkit.marginal.objective import MarginalObjective
+from semkit.marginal.sample import pairwise_moments
+from semkit.marginal.search import MarginalSolution, Search
+from semkit.marginal.start import first_point, rough_moments
+from semkit.marginal.strata import strata_of
+
+
+def with_own_moments(sample: Sample) -> Sample:
+    """A draw comes with the fit's moments, but is to be standardized by its own."""
+    moments = [pairwise_moments(cases.values, cases.weights)[:2] for cases in sample.cases]
+    mean, cov = (np.array(each) for each in zip(*moments, strict=True))
+    parts = {
+        name: (mean[:, i], cov[:, i, i])
+        for i, name in enumerate(sample.variables)
+        if name in sample.part_moments
+    }
+    return replace(sample, mean=mean, cov=cov, part_moments={**sample.part_moments, **parts})
+
+
+def refitted(
+    fit: MarginalSolution, families: Mapping[str, Family], draw: Sample, max_iter: int
+) -> MarginalSolution:
+    """The search starts on the rule that sufficed for the fit, and factors keep the fit's directions."""
+    _require_categories(draw)
+    table, observed = fit.structure.table, fit.structure.layout.observed
+    rough = rough_moments(observed, families, draw, len(table.roles) // len(draw.cases))
+    structure = compile_model(table, observed, rough.moments)
+    strata = strata_of(structure, families, draw, draw.cases)
+    objective = MarginalObjective(structure, strata, rough.moments, fit.objective.fineness)
+    search = Search(first_point(objective, rough), max_iter)
+    solution = search.finished(Descent(objective(fit.point.theta), definite_hessian(fit.point)))
+    if solution.runaways and not set(solution.runaways) <= set(fit.runaways):
+        raise DataError("Some estimates run away to infinity.")
+    return replace(solution, point=aligned(solution.objective, solution.point, fit.point.state))
+
+
+def _require_categories(draw: Sample) -> None:
+    for name, labels in draw.categories.items():
+        found = np.unique(np.concatenate([cases.values[draw.variables.index(name)] for cases in draw.cases]))
+        if absent := [label for k, label in enumerate(labels) if k not in found]:
+            raise DataError(f"{name} has no case in category {label_text(absent[0])}.")
