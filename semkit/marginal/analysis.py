@@ -1,13 +1,15 @@
 """The analysis of a model fitted by marginal maximum likelihood."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from semkit.data.coding import CodedRows
+from semkit.data.sample import Sample
 from semkit.inference.admissibility import solution_problems
 from semkit.inference.analysis import Analysis
 from semkit.inference.measures import likelihood_measures
@@ -24,6 +26,7 @@ from semkit.marginal.families import (
 )
 from semkit.marginal.frozen import Frozen
 from semkit.marginal.problems import edge_problems, integration_problems, runaway_problems
+from semkit.marginal.refit import refitted, with_own_moments
 from semkit.marginal.scores import linked_scores
 from semkit.marginal.search import MarginalSolution
 from semkit.marginal.simulation import simulated
@@ -73,6 +76,11 @@ class MarginalAnalysis(Analysis):
 
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         return linked_scores(self.frozen, rows, request)
+
+    def refit(self, sample: Sample) -> Self:
+        draw = with_own_moments(sample)
+        solution = refitted(self.solution, self.families, draw, self.options.max_iter)
+        return replace(self, setting=replace(self.setting, sample=draw), solution=solution)
 
     def simulate(self, sizes: Sequence[int], generator: np.random.Generator) -> pd.DataFrame:
         return simulated(self.frozen, sizes, self.options.group or "group", generator)
