@@ -14,6 +14,7 @@ import semkit
 from semkit.estimation.signs import reversed_factors
 from semkit.inference.delta import row_values
 from semkit.marginal.standardize import LinkStandardizer, NodeMoments
+from semkit.resampling.units import Units
 
 HERE = Path(__file__).parent
 PEERS = json.loads((HERE / "reference/linkscores/peers.json").read_text())
@@ -175,6 +176,43 @@ def test_no_effect_is_traced_through_a_link():
     with pytest.raises(semkit.ModelError, match="paths into b5"):
         linked().effects()
     assert linked().effects("ageyr", "o6").kind.tolist() == ["direct", "indirect", "specific", "total"]
+
+
+def test_simulated_rows_have_the_implied_moments():
+    fit = fitted("covariate")
+    rows, implied = semkit.simulate(fit, 200_000, seed=1), fit.implied()
+
+    assert_allclose(rows.mean()[implied.mean.index], implied.mean, atol=0.02)
+    assert_allclose(rows.cov().loc[implied.cov.index, implied.cov.index], implied.cov, rtol=0.03, atol=0.02)
+
+
+def test_simulated_links_give_back_their_parameters():
+    fit = linked()
+    rows = semkit.simulate(fit, 4000, seed=2)
+    again = semkit.sem(fit.model, rows, estimator="MML", family=dict(fit.options.family)).estimates()
+
+    assert ((again.est - fit.estimates().est) / again.se)[again.se > 0].abs().max() < 3.5
+
+
+def test_a_refit_is_the_fit_of_the_draw():
+    model, options = "f =~ b4 + b5 + o6 + x1\nf ~ ageyr", {"estimator": "MML", "ordered": ["b4", "b5", "o6"]}
+    fit, counts = semkit.sem(model, HS, **options), np.arange(len(HS)) % 3
+    refit = fit._analysis.refit(Units.of(fit._analysis.sample).resampled(fit._analysis.sample, counts))
+    fresh = semkit.sem(model, HS.loc[HS.index.repeat(counts)], **options)._analysis
+
+    assert_allclose(refit.state.values, fresh.state.values, atol=2e-3)
+    assert_allclose(refit.standardizer.values(), fresh.standardizer.values(), atol=2e-3)
+
+
+def test_draws_of_a_mixture_keep_the_order_of_its_classes():
+    items = HS[["b1", "b2", "b4", "b5", "b6"]]
+    fit = semkit.lca(items, classes=2, starts=2, seed=1)
+
+    draws = fit.bootstrap(12, seed=1).estimates()
+
+    clear = fit.estimates().z.abs() > 4
+    assert clear.sum() >= 6
+    assert (draws.ci_lower * draws.ci_upper > 0)[clear].all()
 
 
 @pytest.mark.parametrize("family", ["ordinal", "poisson", "negative_binomial"])
