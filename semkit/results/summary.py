@@ -10,6 +10,7 @@ from semkit.results.document import Summary
 from semkit.results.fit_sections import fit_sections
 from semkit.results.formats import count, rounded
 from semkit.results.parameter_sections import parameter_sections
+from semkit.results.ratios import ratio_sections
 from semkit.results.tables import NOT_CONVERGED
 from semkit.version import VERSION
 
@@ -20,6 +21,15 @@ _ERRORS = {
     "robust.sem": "robust (Satorra-Bentler sandwich)",
     "robust.sem.nt": "sandwich, for normal data",
 }
+_FAMILIES = {
+    "binary": "Binary, {} link",
+    "ordinal": "Ordinal, cumulative {} link",
+    "guessing": "Binary with guessing, {} link",
+    "partial_credit": "Partial credit, adjacent logits",
+    "nominal": "Nominal, multinomial logits",
+    "poisson": "Poisson, log link",
+    "negative_binomial": "Negative binomial, log link",
+}
 _MISSING = {"fiml": "full-information ML", "pairwise": "pairwise", "listwise": "listwise deletion"}
 
 
@@ -27,7 +37,8 @@ def summary(analysis: Analysis) -> Summary:
     sections = [*_problems(analysis), _overview(analysis), _data(analysis)]
     if analysis.solution.converged:
         sections += [*fit_sections(analysis), *analysis.sections()]
-    return Summary.of([*sections, *parameter_sections(analysis)])
+    ratios = ratio_sections(analysis) if analysis.solution.converged else ()
+    return Summary.of([*sections, *parameter_sections(analysis), *ratios])
 
 
 def _problems(analysis: Analysis) -> Iterator[Section]:
@@ -42,9 +53,21 @@ def _overview(analysis: Analysis) -> Section:
     rows.append(("Standard errors", _ERRORS[str(options.se)].format(options.information)))
     if options.parameterization:
         rows.append(("Parameterization", options.parameterization))
+    rows += _families(analysis)
     rows.append(("Free parameters", count(solution.parameters)))
     outcome = "converged" if solution.converged else NOT_CONVERGED
     return Section(f"semkit {VERSION}: {outcome} after {counted(solution.iterations, 'iteration')}", rows)
+
+
+def _families(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    options, categories = analysis.options, analysis.sample.categories
+    members: dict[str, list[str]] = {}
+    for name, kind in options.family:
+        is_binary = kind == "ordinal" and len(categories[name]) == 2
+        members.setdefault(_FAMILIES["binary" if is_binary else kind].format(options.link), []).append(name)
+    for caption, names in members.items():
+        named = listing(names)
+        yield caption, named if len(caption + named) < 56 else counted(len(names), "variable")
 
 
 def _data(analysis: Analysis) -> Section:
