@@ -1,7 +1,7 @@
 """Comparing fits to the same data: difference tests and information criteria."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -10,13 +10,22 @@ import pandas as pd
 from semkit.algebra.threads import threads_for
 from semkit.errors import ConvergenceError, DataError, OptionError
 from semkit.fit import Fit
-from semkit.inference.comparability import data_mismatches, method_mismatches, on_one_footing
+from semkit.inference import likelihood_ratio as ratios
+from semkit.inference.analysis import Analysis
+from semkit.inference.comparability import (
+    data_mismatches,
+    likelihood_mismatches,
+    method_mismatches,
+    on_one_footing,
+    with_means,
+)
 from semkit.inference.difference import METHODS, Nested, methods_for, plain_difference
 from semkit.inference.moments import MomentAnalysis, of_moments
 from semkit.inference.nesting import embedding
 from semkit.messages import listing, suggestion
 
 _COLUMNS = ["df", "chisq", "chisq_diff", "df_diff", "pvalue", "aic", "bic", "method", "note"]
+_NOISE = 0.05  # What numerical integration may add to twice a log-likelihood
 _ROUNDING = 1e-4  # Of a chi-square
 
 
@@ -33,22 +42,80 @@ def compare(*fits: Fit | Mapping[str, Fit], method: str | None = None, **named: 
     that of the test in the column `method`, which by default is the one that suits the estimator. To choose,
     pass 'standard', 'satorra.bentler.2001', 'satorra.bentler.2010' or 'satorra.2000'. A model that is not
     nested in the one above gets no test, and a column `note` says so.
+
+    Fits without one set of moments, such as those by marginal ML, are compared by their likelihoods. Their
+    rows come by falling `npar`, and have that and `logl` in place of `df` and `chisq`.
     """
-    analyses = converged_analyses(_named(fits, named))
+    analyses = converged(_named(fits, named))
     if len(analyses) < 2:
         raise OptionError("compare() needs at least two fits. For one, see fit.fit_measures().")
+    moments = {name: each for name, each in analyses.items() if isinstance(each, MomentAnalysis)}
+    table = (
+        _by_moments(moments, method) if len(moments) == len(analyses) else _by_likelihoods(analyses, method)
+    )
+    return table if table["note"].any() else table.drop(columns="note")
+
+
+def _by_moments(analyses: Mapping[str, MomentAnalysis], method: str | None) -> pd.DataFrame:
     (first_name, first), *others = analyses.items()
     for name, other in others:
         for mismatch in chain(method_mismatches(first, other), data_mismatches(first, other)):
             raise DataError(f"The fits {first_name!r} and {name!r} cannot be compared: {mismatch}")
-    method = _chosen(method, first)
+    method = _chosen(method, methods_for(first), first)
     with threads_for(len(first.sample.variables)):
         entries = map(_Entry, analyses, analyses.values(), on_one_footing(list(analyses.values())))
         ranked = sorted(entries, key=lambda entry: entry.fitted.test.plain.df)
         steps = [{}, *(_step(loose, tight, method) for loose, tight in pairwise(ranked))]
     rows = [_row(entry, step) for entry, step in zip(ranked, steps, strict=True)]
-    table = pd.DataFrame(rows, index=[entry.name for entry in ranked], columns=_COLUMNS)
-    return table if table["note"].any() else table.drop(columns="note")
+    return pd.DataFrame(rows, index=[entry.name for entry in ranked], columns=_COLUMNS)
+
+
+def _by_likelihoods(analyses: Mapping[str, Analysis], method: str | None) -> pd.DataFrame:
+    (first_name, first), *others = analyses.items()
+    for name, other in others:
+        for mismatch in chain(method_mismatches(first, other, True), likelihood_mismatches(first, other)):
+            raise DataError(f"The fits {first_name!r} and {name!r} cannot be compared: {mismatch}")
+    choices = ("satorra.bentler.2001", "standard") if ratios.is_scaled(first) else ("standard",)
+    scaled = _chosen(method, choices, first) != "standard"
+    entries = ((name, with_means(analysis)) for name, analysis in analyses.items())
+    ranked = sorted(entries, key=lambda entry: -entry[1].measures["npar"])
+    steps = [{}, *(_ratio_step(name, loose, tight, scaled) for (name, loose), (_, tight) in pairwise(ranked))]
+    rows = [
+        {
+            **analysis.measures,
+            "npar": int(analysis.measures["npar"]),
+            "pvalue": math.nan,
+            "method": "",
+            "note": "",
+        }
+        | step
+        for (_, analysis), step in zip(ranked, steps, strict=True)
+    ]
+    own = ["df", "chisq"] if all("df" in row for row in rows) else []
+    return pd.DataFrame(rows, [name for name, _ in ranked], ["npar", "logl", *own, *_COLUMNS[2:]])
+
+
+def _ratio_step(name: str, loose: Analysis, tight: Analysis, scaled: bool) -> dict[str, Any]:
+    """Return the cells that compare a model with the one above it, which has this name."""
+    test, method, note = ratios.likelihood_ratio(loose, tight, scaled)
+    if obstacle := next(_obstacles(name, loose, tight), ""):
+        return {"df_diff": test.df, "method": "none", "note": obstacle}
+    notes = [note, *ratios.edge_notes(loose, tight)]
+    if not ratios.is_restriction(loose, tight):
+        notes.insert(0, f"Nesting in {name!r} could not be verified; the test holds only if it is nested.")
+    cells = {"chisq_diff": test.statistic, "df_diff": test.df, "pvalue": test.pvalue}
+    return cells | {"method": method, "note": " ".join(filter(None, notes))}
+
+
+def _obstacles(name: str, loose: Analysis, tight: Analysis) -> Iterator[str]:
+    if ratios.classes_of(loose) != ratios.classes_of(tight):
+        yield "Between different numbers of latent classes the likelihood ratio is not chi-square. Use BIC."
+    if others := ratios.unnested_families(loose, tight):
+        yield f"Not nested in {name!r}, where {listing(others, most=3)} take another family or link."
+    if loose.measures["npar"] == tight.measures["npar"]:
+        yield f"It has as many parameters as {name!r}, so there is nothing to test."
+    if 2 * (tight.measures["logl"] - loose.measures["logl"]) > _NOISE:
+        yield f"It fits better than {name!r}: either it is not nested, or that fit is at a local optimum."
 
 
 def _named(fits: tuple[Fit | Mapping[str, Fit], ...], named: Mapping[str, Fit]) -> Iterator[tuple[str, Any]]:
@@ -58,8 +125,14 @@ def _named(fits: tuple[Fit | Mapping[str, Fit], ...], named: Mapping[str, Fit]) 
 
 
 def converged_analyses(fits: Iterator[tuple[str, Any]]) -> dict[str, MomentAnalysis]:
+    """As converged(), for fits that must have a moment structure."""
+    remedy = "Fit the steps one by one and pass them to compare(), or scan the items with dif()."
+    return {name: of_moments(each, "Ladders of invariance", remedy) for name, each in converged(fits).items()}
+
+
+def converged(fits: Iterator[tuple[str, Any]]) -> dict[str, Analysis]:
     """Return what is behind each named fit, or raise an error for the first that cannot be used."""
-    analyses: dict[str, MomentAnalysis] = {}
+    analyses: dict[str, Analysis] = {}
     for name, fit in fits:
         if not isinstance(fit, Fit):
             raise OptionError(
@@ -69,14 +142,11 @@ def converged_analyses(fits: Iterator[tuple[str, Any]]) -> dict[str, MomentAnaly
             raise ConvergenceError(f"The fit {name!r} did not converge. Refit it, or leave it out.", fit)
         if name in analyses:
             raise OptionError(f"Two fits are named {name!r}. Rename one.")
-        analyses[name] = of_moments(
-            fit._analysis, "Tests between fits", "Compare their logl, npar and aic instead."
-        )
+        analyses[name] = fit._analysis
     return analyses
 
 
-def _chosen(method: str | None, analysis: MomentAnalysis) -> str:
-    choices = methods_for(analysis)
+def _chosen(method: str | None, choices: Sequence[str], analysis: Analysis) -> str:
     if method is None:
         return choices[0]
     if not isinstance(method, str) or method.lower() not in choices:

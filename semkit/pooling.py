@@ -12,11 +12,12 @@ import pandas as pd
 from scipy import special
 
 from semkit.algebra.dense import Array
-from semkit.comparison import converged_analyses
-from semkit.errors import ConvergenceError, DataError, OptionError
+from semkit.comparison import converged
+from semkit.errors import ConvergenceError, DataError, ModelError, OptionError
 from semkit.estimation.normal import Normal
 from semkit.fit import Fit
 from semkit.inference import indices
+from semkit.inference.analysis import Analysis
 from semkit.inference.comparability import method_mismatches
 from semkit.inference.imputation import PooledTest, d2, d4, rubin, stacked
 from semkit.inference.moments import MomentAnalysis, analyse
@@ -24,7 +25,7 @@ from semkit.messages import counted, listing
 from semkit.results.document import Summary
 from semkit.results.pooled_sections import pooled_sections
 
-_NAMES = ("lhs", "op", "rhs", "label", "group")
+_NAMES = ("lhs", "op", "rhs", "label", "group", "level")
 
 
 def pool(fits: Iterable[Fit], *, df_complete: float | None = None, test: str | None = None) -> "PooledFit":
@@ -32,13 +33,19 @@ def pool(fits: Iterable[Fit], *, df_complete: float | None = None, test: str | N
 
     `df_complete` is the degrees of freedom that a parameter's t-test would have with no value missing. It
     gives Barnard and Rubin's small-sample df; without it, they are Rubin's. `test` is how the model's test
-    is pooled: 'D4', the default for plain ML, or 'D2', the default for the rest.
+    is pooled: 'D4', the default for plain ML, or 'D2', the default for the rest. Fits without one set of
+    moments, such as those by marginal ML, have no such test.
     """
     fits = [fits] if isinstance(fits, Fit) else list(fits)
-    analyses = converged_analyses((f"imputation {i}", fit) for i, fit in enumerate(fits, start=1))
+    analyses = converged((f"imputation {i}", fit) for i, fit in enumerate(fits, start=1))
     if len(analyses) < 2:
         raise OptionError("pool() needs a list of at least two fits, one for each imputed data set.")
     (first_name, first), *others = analyses.items()
+    if any("latent_class" in analysis.table.labels for analysis in analyses.values()):
+        raise ModelError(
+            "Mixtures cannot be pooled: a class need not be the same one in every data set. Fit the "
+            "incomplete data themselves."
+        )
     for name, other in others:
         for mismatch in chain(method_mismatches(first, other), _model_mismatches(first, other)):
             raise DataError(f"The fits to {first_name} and {name} cannot be pooled: {mismatch}")
@@ -49,13 +56,13 @@ def pool(fits: Iterable[Fit], *, df_complete: float | None = None, test: str | N
     return PooledFit(fits, _chosen(test, list(analyses.values())), df_complete or math.inf)
 
 
-def _model_mismatches(first: MomentAnalysis, second: MomentAnalysis) -> Iterator[str]:
+def _model_mismatches(first: Analysis, second: Analysis) -> Iterator[str]:
     if first.sample.groups != second.sample.groups:
         yield "their groups come in different orders. Fix the order with group_label=."
     for name in (field.name for field in fields(first.options) if field.name not in ("max_iter", "kind")):
         if getattr(first.options, name) != getattr(second.options, name):
             yield f"they differ in the option {name}. Use the same options for all."
-    if first.table.roles[0].thresholds != second.table.roles[0].thresholds:
+    if first.sample.categories != second.sample.categories:
         yield "an ordinal variable has other categories. Merge those that are empty in some data sets."
     a, b = _specification(first), _specification(second)
     if differing := dict.fromkeys(name for name, _ in sorted(set(a) ^ set(b))):
@@ -64,7 +71,7 @@ def _model_mismatches(first: MomentAnalysis, second: MomentAnalysis) -> Iterator
         yield "their models list the parameters in different orders. Fit the same text to all."
 
 
-def _specification(analysis: MomentAnalysis) -> list[tuple[str, str]]:
+def _specification(analysis: Analysis) -> list[tuple[str, str]]:
     """Return each parameter and formula, by name, with all that the model says of it."""
     table = analysis.table
     rows = [
@@ -74,10 +81,15 @@ def _specification(analysis: MomentAnalysis) -> list[tuple[str, str]]:
     return rows + [(str(f), "") for f in (*table.formulas.definitions, *table.formulas.constraints)]
 
 
-def _chosen(test: str | None, analyses: Sequence[MomentAnalysis]) -> str:
+def _chosen(test: str | None, analyses: Sequence[Analysis]) -> str | None:
+    moments = [analysis for analysis in analyses if isinstance(analysis, MomentAnalysis)]
+    if not moments:
+        if test is not None:
+            raise OptionError(f"There is no test to pool: {analyses[0].why_no_moments}. Remove test=.")
+        return None
     is_plain = all(
         isinstance(a.solution.discrepancy, Normal) and not a.test.scaled and a.options.likelihood != "wishart"
-        for a in analyses
+        for a in moments
     )
     choices = ("D4", "D2") if is_plain else ("D2",)
     if test is not None and str(test).upper() not in choices:
@@ -89,11 +101,11 @@ def _chosen(test: str | None, analyses: Sequence[MomentAnalysis]) -> str:
 
 
 class PooledFit:
-    """What pool() returns. `test` names the way that the model's test is pooled."""
+    """What pool() returns. `test` names the way that the model's test is pooled, if it has one."""
 
-    def __init__(self, fits: Sequence[Fit], test: str, df_complete: float) -> None:
+    def __init__(self, fits: Sequence[Fit], test: str | None, df_complete: float) -> None:
         self.fits = tuple(fits)
-        self._first = converged_analyses(iter([("first", fits[0])]))["first"]
+        self._first = fits[0]._analysis
         self.test = test
         self._df_complete = df_complete
 
@@ -147,8 +159,15 @@ class PooledFit:
 
     @cached_property
     def _measures(self) -> dict[str, float]:
-        each = pd.DataFrame([fit.fit_measures() for fit in self.fits])
         first = self._first
+        sizes = {
+            "imputations": len(self.fits),
+            "npar": first.solution.parameters,
+            "ntotal": first.sample.total,
+        }
+        if not isinstance(first, MomentAnalysis):
+            return sizes
+        each = pd.DataFrame([fit.fit_measures() for fit in self.fits])
         suffix = "_scaled" if first.test.scaled else ""
         stack = self._stack() if self.test == "D4" else None
 
@@ -171,9 +190,7 @@ class PooledFit:
             **indices.rmsea(test.as_chisquare, first.solution.size, len(first.sample.nobs)),
         }
         return {
-            "imputations": len(self.fits),
-            "npar": first.solution.parameters,
-            "ntotal": first.sample.total,
+            **sizes,
             **{name + suffix: value for name, value in measures.items()},
             "srmr": float(each["srmr"].mean()) if stack is None else stack["srmr"],
         }

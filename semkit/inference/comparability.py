@@ -5,20 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from semkit.algebra.dense import Array, diagonal, outer
+from semkit.algebra.dense import Array, any_along, diagonal, outer
 from semkit.data.design import label_text
-from semkit.data.sample import Sample, in_group
+from semkit.data.sample import Cases, Sample, in_group
 from semkit.graph.defaults import block_parameters
 from semkit.graph.table import ParameterTable, Status
+from semkit.inference.analysis import Analysis
 from semkit.inference.moments import MomentAnalysis, analyse
 from semkit.messages import counted, listing
 from semkit.options import Options
 
+_ROWS = 2**12
 _SAME = 1e-6  # In standard deviations; with missing values, moments are only as exact as EM leaves them.
 
 
-def method_mismatches(first: MomentAnalysis, second: MomentAnalysis) -> Iterator[str]:
-    """Yield how the variables, groups, number of rows or estimation differ, each with a remedy."""
+def method_mismatches(first: Analysis, second: Analysis, by_likelihood: bool = False) -> Iterator[str]:
+    """Yield how the variables, groups, number of rows or estimation differ, each with a remedy.
+
+    Fits that are compared `by_likelihood` may have maximised it by different estimators.
+    """
     a, b = first.sample, second.sample
     if len(a.nobs) != len(b.nobs):
         yield (
@@ -39,7 +44,8 @@ def method_mismatches(first: MomentAnalysis, second: MomentAnalysis) -> Iterator
     # On the same complete rows, every treatment of missing values comes to the same thing.
     has_gaps = a.total != b.total or any((s.coverage[s.covered] < 1 - _SAME).any() for s in (a, b))
     rows = f"{a.total:.12g} against {counted(b.total, 'row')}"
-    for name in ("estimator", "likelihood", "sampling_weights", "frequency", "cluster", "missing"):
+    design = ("likelihood", "sampling_weights", "frequency", "cluster", "missing")
+    for name in design if by_likelihood else ("estimator", *design):
         x, y = (getattr(fit.options, name) for fit in (first, second))
         if x != y and {x, y} != {None, "normal"} and (name != "missing" or has_gaps):
             consequence = f" ({rows})" if a.total != b.total else ""
@@ -70,12 +76,71 @@ def data_mismatches(first: MomentAnalysis, second: MomentAnalysis) -> Iterator[s
             yield f"they have {a.cases[i].units} against {b.cases[j].units} clusters{where}. Use the same."
 
 
+def likelihood_mismatches(first: Analysis, second: Analysis) -> Iterator[str]:
+    """Yield why two log-likelihoods are not of the same data, for fits that have no other mismatch."""
+    a, b = first.sample, second.sample
+    for fit in (first, second):
+        if "logl" not in fit.measures or not fit.sample.cases:
+            yield f"the {fit.options.estimator} fit has no likelihood of rows. Fit both to the rows by ML."
+    if unshared := sorted(set(dict(first.options.family)) ^ set(dict(second.options.family))):
+        yield (
+            f"only one of them takes {listing(unshared)} as normal, and a density does not compare with a "
+            "probability. Use the same family=."
+        )
+    if unshared := sorted({name for _, name in _fixed_covariates(first) ^ _fixed_covariates(second)}):
+        yield (
+            f"only one of the likelihoods is conditional on {listing(unshared)}. Give it the same part in "
+            "both models, and fix the paths that you mean to drop at 0."
+        )
+    if len({"scaling_factor_h0" in fit.measures for fit in (first, second)}) > 1:
+        yield "only one of them has robust errors with a scaling factor. Use the same se= or estimator."
+    order = [b.variables.index(name) for name in a.variables]
+    for i, j in enumerate(_block_order(a, b)):
+        where = in_group(a.groups, i)
+        if a.nobs[i] != b.nobs[j]:
+            yield f"they use {a.nobs[i]:.12g} against {counted(b.nobs[j], 'row')}{where}. Use the same rows."
+        unit = np.sqrt(np.abs(diagonal(a.cov[i]))) + (diagonal(a.cov[i]) == 0)
+        own = _raw_products(a.cases[i], list(range(len(order))), a.mean[i], unit)
+        gaps = np.abs(own - _raw_products(b.cases[j], order, a.mean[i], unit)) > _SAME
+        if gaps.any():
+            alone = gaps.diagonal()[1:] | gaps[0, 1:]
+            differs = np.where(alone.any(), alone, any_along(gaps, 0)[1:]).reshape(2, -1).any(0)
+            yield (
+                f"they use equally many rows{where}, but not the same rows, values or weights: "
+                f"{listing(np.array(a.variables)[differs])} differ. Fit both to the same data."
+            )
+        if first.options.cluster and a.cases[i].units != b.cases[j].units:
+            yield f"they have {a.cases[i].units} against {b.cases[j].units} clusters{where}. Use the same."
+
+
+def _raw_products(cases: Cases, order: list[int], centre: Array, unit: Array) -> Array:
+    """The mean products of 1, the values and the marks of their gaps, (1 + 2p, 1 + 2p).
+
+    Families summarise incomplete rows in different ways, so their own moments would not do.
+    """
+    count, total = cases.values.shape[1], np.zeros((1 + 2 * len(order),) * 2)
+    weights = np.ones(count) if cases.weights is None else cases.weights
+    for rows in (slice(start, start + _ROWS) for start in range(0, count, _ROWS)):
+        values = (cases.values[order, rows] + (cases.origin[order] - centre)[:, None]) / unit[:, None]
+        terms = np.vstack([np.ones(values.shape[1]), np.nan_to_num(values), np.isnan(values)])
+        total += terms * weights[rows] @ terms.T
+    return np.asarray(total / weights.sum())
+
+
+def with_means(analysis: Analysis) -> Analysis:
+    """Return an equivalent fit that counts the means, as every likelihood of rows does."""
+    if not isinstance(analysis, MomentAnalysis) or analysis.options.meanstructure:
+        return analysis
+    options = replace(analysis.options, meanstructure=True)
+    return analyse(_with_free_means(analysis.table, options), analysis.sample, options, [])
+
+
 def _labels(sample: Sample) -> list[str]:
     return [label_text(label) for label in sample.groups]
 
 
-def _ordinal(analysis: MomentAnalysis) -> set[str]:
-    return {name for roles in analysis.table.roles for name in roles.thresholds}
+def _ordinal(analysis: Analysis) -> set[str]:
+    return set(analysis.sample.categories)
 
 
 def _block_order(sample: Sample, other: Sample) -> list[int]:
@@ -105,7 +170,7 @@ def on_one_footing(analyses: Sequence[MomentAnalysis]) -> list[MomentAnalysis]:
     return [_restated(analysis, common, len(fixed) > 1) for analysis in analyses]
 
 
-def _fixed_covariates(analysis: MomentAnalysis) -> frozenset[tuple[str, str]]:
+def _fixed_covariates(analysis: Analysis) -> frozenset[tuple[str, str]]:
     sample = analysis.sample
     labels = _labels(sample) or [""]
     return frozenset((labels[g], sample.variables[i]) for g, i in np.argwhere(analysis.setting.fixed))

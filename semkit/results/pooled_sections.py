@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from semkit.inference.moments import MomentAnalysis
+from semkit.inference.analysis import Analysis
 from semkit.messages import Section
 from semkit.results import tables
 from semkit.results.formats import count, number, probability, rounded
@@ -30,9 +30,9 @@ _TEST = (
 
 
 def pooled_sections(
-    first: MomentAnalysis,
+    first: Analysis,
     problems: Sequence[str],
-    test: str,
+    test: str | None,
     df_complete: float,
     measures: Mapping[str, float],
     estimates: pd.DataFrame,
@@ -48,8 +48,10 @@ def pooled_sections(
         ("Degrees of freedom of t", "Barnard-Rubin" if math.isfinite(df_complete) else "Rubin"),
     ]
     yield Section("Pooled by Rubin's rules", overview)
-    if first.test.plain.df > 0:
-        suffix, version = ("_scaled", "; scaled statistics") if first.test.scaled else ("", "")
+    suffix, version = ("_scaled", "; scaled statistics") if "df_scaled" in measures else ("", "")
+    if test is None:
+        yield Section("Model test", paragraphs=[f"There is no test to pool: {first.why_no_moments}."])
+    elif measures["df" + suffix] > 0:
         rows = [(caption, show(measures[name + suffix])) for caption, name, show in _TEST]
         rows.append((_SRMR[test], rounded(measures["srmr"])))
         yield Section(f"Model test ({_METHODS[test]}{version})", rows)
@@ -58,7 +60,7 @@ def pooled_sections(
     yield from _parameters(first, estimates)
 
 
-def _parameters(first: MomentAnalysis, estimates: pd.DataFrame) -> Iterator[Section]:
+def _parameters(first: Analysis, estimates: pd.DataFrame) -> Iterator[Section]:
     table, results = first.table, [row for _, row in estimates.iterrows()]
     reported = tables.reported_rows(table)
     lines: dict[tuple[int, str], list[tuple[str, ...]]] = {
