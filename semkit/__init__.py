@@ -28,6 +28,7 @@ from semkit.pooling import PooledFit, pool
 from semkit.publishing.table import Table, save_tables
 from semkit.tabulating import table
 from semkit.simulation import simulate
+from semkit.scanning import dif
 from semkit.version import VERSION
 from semkit.waves import Waves, from_long
 
@@ -54,6 +55,7 @@ __all__ = [
     "compare",
     "correlations",
     "datasets",
+    "dif",
     "from_long",
     "growth",
     "invariance",

@@ -141,6 +141,7 @@ class Invariance:
         self.alpha = alpha
         self._notes, self._refit = tuple(notes), refit
         self._before = {step: fits[earlier] for earlier, step in pairwise(fits)}
+        converged_analyses(iter(fits.items()))  # The indices and score tests need moments.
         self._table = _with_indices(compare(fits), fits)
 
     @property

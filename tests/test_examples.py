@@ -22,6 +22,7 @@ FIGURES = {
         r"scalar +0\.312 \(standard error 0\.047\)",
         r"partial +0\.336 \(standard error 0\.050\)",
     ],
+    "two_parameter_logistic": [r"Model +-2658\.805", r"Statistic +11\.9[34]", r"q1 +0\.988 +0\.177 +1\.856"],
     "ordinal_cfa": [
         r"Chi-square +1274\.416 +1526\.107",
         r"Degrees of freedom +34 +34\n",

@@ -24,6 +24,7 @@ from semkit.marginal.families import (
     PartialCredit,
     Poisson,
 )
+from semkit.item_response.sections import limited_test_section
 from semkit.marginal.frozen import Frozen
 from semkit.marginal.problems import edge_problems, integration_problems, runaway_problems
 from semkit.marginal.refit import refitted, with_own_moments
@@ -86,6 +87,7 @@ class MarginalAnalysis(Analysis):
         return simulated(self.frozen, sizes, self.options.group or "group", generator)
 
     def sections(self) -> Iterator[Section]:
+        yield from limited_test_section(self)
         yield from self.integration_section()
 
     def write_up(self) -> WriteUp:
