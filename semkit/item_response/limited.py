@@ -43,21 +43,22 @@ class LimitedTest:
         self.kind = usual if kind is None else one_of(*KINDS)("type", kind)
         if self.kind != "M2" and not self._has_scores:
             raise ModelError(f"{self.kind} needs ordered scores, which nominal items lack. Pass type='M2'.")
-        self._margins = [Margins.of(group, self.kind) for group in self._groups]
-        if (most := max(len(margins.items) for margins in self._margins)) > MOST_MARGINS:
-            raise ModelError(
-                f"{self.kind} would compare {most} margins, and the limit is {MOST_MARGINS}. Test parts of "
-                "the scale, or see item_fit() and local_dependence()."
-            )
+
+    @property
+    def _count(self) -> int:
+        """The margins of a group whose items all meet."""
+        sizes = self._groups[0].sizes
+        single, paired = (sizes - 1 if by_category else sizes**0 for by_category in KINDS[self.kind])
+        return int(single.sum() + (paired.sum() ** 2 - (paired**2).sum()) // 2)
 
     @property
     def work(self) -> float:
         """About how many multiplications measures() takes."""
-        total = 0.0
-        for group, margins in zip(self._groups, self._margins, strict=True):
-            count, passes = len(margins.items), len(group.nodes(2)[1])
-            gaps = int((group.codes < 0).any(0).sum())
-            total += count**2 * (count + passes + gaps) + 200 * passes * group.sizes.sum() * len(group.names)
+        total, count = 0.0, self._count
+        for group in self._groups:
+            nodes, gaps = len(group.nodes(2)[1]), int((group.codes < 0).any(0).sum())
+            cells = len(group.names) * int(group.sizes.max())
+            total += count**2 * (count + nodes + gaps) + cells**2 * (50 * nodes + len(group.weights))
         return total
 
     @property
@@ -67,7 +68,13 @@ class LimitedTest:
     def measures(self) -> dict[str, float]:
         solution, sample = self._analysis.solution, self._analysis.sample
         fitted, independent, misfits = [], [], []
-        for group, margins in zip(self._groups, self._margins, strict=True):
+        all_margins = [Margins.of(group, self.kind) for group in self._groups]
+        if (most := max(len(margins.items) for margins in all_margins)) > MOST_MARGINS:
+            raise ModelError(
+                f"{self.kind} would compare {most} margins, and the limit is {MOST_MARGINS}. Test parts of "
+                "the scale, or see item_fit() and local_dependence()."
+            )
+        for group, margins in zip(self._groups, all_margins, strict=True):
             observed, overlap = margins.observed(group), margins.overlap(group)
             chunks = ((group.traces(at, True), weights) for at, weights in in_chunks(*group.nodes(2)))
             fitted.append(_whitened(observed, margins.expected(chunks, group.jacobian), overlap))
@@ -75,7 +82,7 @@ class LimitedTest:
             independent.append(_projected([_whitened(observed, _independence(group, margins), overlap)]))
         test = _projected(fitted, solution.directions if solution.equalities else None)
         if test.df <= 0:
-            count = sum(len(margins.items) for margins in self._margins)
+            count = sum(len(margins.items) for margins in all_margins)
             advice = "Add items." if self.kind == "M2" else "Pass type='C2' or 'M2', which use more margins."
             raise ModelError(
                 f"{self.kind} has no degrees of freedom: there are {counted(count, 'margin')} for "
