@@ -48,6 +48,7 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
     "std_lv": (_FLAG, "scale factors by their variance, not by their first indicator"),
     "orthogonal": (_FLAG, "hold the covariances of factors at zero"),
     "effect_coding": (_FLAG, "scale factors so that their loadings average 1"),
+    "rotation": ({}, "for efa() blocks: geomin (the default), oblimin, varimax, promax, ..."),
     "max_iter": ({"type": int}, "the most iterations to take"),
 }
 # Each is the option of read_data() of that name, but for the codes: the fit has a --missing of its own.

@@ -50,6 +50,8 @@ class FitOptions(TypedDict, total=False):
     effect_coding: bool | str | Sequence[str] | None
     bounds: bool | str | None
     max_iter: int | None
+    rotation: str | None
+    rotation_args: Mapping[str, Any] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +89,8 @@ class Options:
     effect_coding: frozenset[str] = frozenset()
     bounds: str = "none"
     max_iter: int = 200
+    rotation: str | None = None
+    rotation_args: Mapping[str, Any] | None = None  # Checked in exploratory/methods.py
     # What the estimator stands for, besides `se` and `information`:
     discrepancy: str = "normal"
     test: str = "standard"
@@ -182,6 +186,23 @@ def _labels(name: str, value: Any) -> tuple[Hashable, ...]:
     return labels
 
 
+def _settings(name: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise OptionError(f"{name} takes a dict of settings, not {type(value).__name__}.")
+    return {key: _plain(item) for key, item in value.items()}
+
+
+def _plain(value: Any) -> Any:
+    """Copy into dicts, lists and None, which can be compared and saved."""
+    if isinstance(value, pd.DataFrame):
+        value = value.rename(index=str, columns=str).to_dict("split")
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if pd.api.types.is_list_like(value):
+        return [_plain(item) for item in (value.tolist() if isinstance(value, np.ndarray) else value)]
+    return None if pd.isna(value) else value
+
+
 def _ordered(name: str, value: Any) -> bool | tuple[str, ...]:
     return bool(value) if isinstance(value, bool | np.bool_) else _texts(name, value)
 
@@ -251,6 +272,8 @@ _READERS: dict[str, _Reader] = {
     "effect_coding": _some_of("loadings", "intercepts"),
     "bounds": _bounds,
     "max_iter": _count,
+    "rotation": _text,
+    "rotation_args": _settings,
 }
 
 
