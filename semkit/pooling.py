@@ -20,7 +20,7 @@ from semkit.inference import indices
 from semkit.inference.analysis import Analysis
 from semkit.inference.comparability import method_mismatches
 from semkit.inference.imputation import PooledTest, d2, d4, rubin, stacked
-from semkit.inference.moments import MomentAnalysis, analyse
+from semkit.inference.moments import MomentAnalysis
 from semkit.messages import counted, listing
 from semkit.results.document import Summary
 from semkit.results.pooled_sections import pooled_sections
@@ -53,7 +53,13 @@ def pool(fits: Iterable[Fit], *, df_complete: float | None = None, test: str | N
         raise OptionError("Pooling needs standard errors, but the fits have se='none'. Remove it.")
     if df_complete is not None and not (isinstance(df_complete, Real) and df_complete > 0):
         raise OptionError(f"df_complete must be a positive number, not {df_complete!r}.")
-    return PooledFit(fits, _chosen(test, list(analyses.values())), df_complete or math.inf)
+    later = [_aligned(fit, own, first) for fit, (_, own) in zip(fits[1:], others, strict=True)]
+    return PooledFit([fits[0], *later], _chosen(test, list(analyses.values())), df_complete or math.inf)
+
+
+def _aligned(fit: Fit, analysis: MomentAnalysis, first: MomentAnalysis) -> Fit:
+    aligned = analysis.aligned_with(first)
+    return fit if aligned is analysis else Fit(fit.model, aligned, fit._data)
 
 
 def _model_mismatches(first: Analysis, second: Analysis) -> Iterator[str]:
@@ -197,8 +203,8 @@ class PooledFit:
 
     def _stack(self) -> dict[str, float]:
         first = self._first
-        analysis = analyse(
-            first.table, stacked([fit._analysis.sample for fit in self.fits]), first.options, []
+        analysis = first.restated(
+            first.table, stacked([fit._analysis.sample for fit in self.fits]), first.options
         )
         if not analysis.solution.converged:
             raise ConvergenceError("The fit to the stacked data sets did not converge. Pass test='D2'.")

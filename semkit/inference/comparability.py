@@ -11,7 +11,7 @@ from semkit.data.sample import Cases, Sample, in_group
 from semkit.graph.defaults import block_parameters
 from semkit.graph.table import ParameterTable, Status
 from semkit.inference.analysis import Analysis
-from semkit.inference.moments import MomentAnalysis, analyse
+from semkit.inference.moments import MomentAnalysis
 from semkit.messages import counted, listing
 from semkit.options import Options
 
@@ -191,7 +191,7 @@ def _restated(analysis: MomentAnalysis, common: MomentAnalysis, random_covariate
         )
     if table is analysis.table and analysis.sample.variables == sample.variables:
         return analysis
-    return analyse(table, sample, options, [])
+    return analysis.restated(table, sample, options)
 
 
 def _with_free_means(table: ParameterTable, options: Options) -> ParameterTable:
