@@ -1,0 +1,1 @@
+"""Exploratory factor analysis, efa() blocks, components and tetrads."""
