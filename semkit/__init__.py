@@ -16,6 +16,10 @@ from semkit.errors import (
     SemkitError,
     SemkitWarning,
 )
+from semkit.exploratory.components import pca
+from semkit.exploratory.factoring import efa, factor_counts
+from semkit.exploratory.retention import factorability, parallel_analysis
+from semkit.exploratory.vanishing import tetrads
 from semkit.fit import Fit
 from semkit.fitting import cfa, growth, sem
 from semkit.irt import irt
@@ -56,6 +60,9 @@ __all__ = [
     "correlations",
     "datasets",
     "dif",
+    "efa",
+    "factor_counts",
+    "factorability",
     "from_long",
     "growth",
     "invariance",
@@ -63,6 +70,8 @@ __all__ = [
     "lca",
     "lpa",
     "lower_triangle",
+    "parallel_analysis",
+    "pca",
     "pool",
     "power",
     "read_data",
@@ -72,4 +81,5 @@ __all__ = [
     "table",
     "simulate",
     "templates",
+    "tetrads",
 ]

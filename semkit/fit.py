@@ -23,6 +23,7 @@ from semkit.views.reliability import Reliability
 from semkit.views.resampling import Resampling
 from semkit.views.scores import Scoring
 from semkit.views.slopes import Moderation
+from semkit.views.factors import FactorViews
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from semkit.diagram import Diagram, DiagramOptions
 
 
-class Fit(Hypotheses, ItemResponses, LatentClasses, Mediation, Moderation, Publishing, Reliability, Resampling, Scoring):
+class Fit(FactorViews, Hypotheses, ItemResponses, LatentClasses, Mediation, Moderation, Publishing, Reliability, Resampling, Scoring):
     """A fitted model, as cfa(), sem() and growth() return it. Every table is a fresh copy."""
 
     @property

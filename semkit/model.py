@@ -7,6 +7,7 @@ import pandas as pd
 
 from semkit.data.files import read_model_text
 from semkit.errors import ModelError, OptionError
+from semkit.exploratory.blocks import without_efa
 from semkit.graph.paths import PathGraph, path_graph
 from semkit.syntax.parser import parse
 from semkit.syntax.printer import unparse
@@ -68,7 +69,7 @@ class Model:
         """The path diagram, with the default parameters of the fitting function that `kind` names."""
         from semkit.diagram import model_diagram  # On use, so that importing semkit stays quick.
 
-        return model_diagram(self.syntax, kind, options)
+        return model_diagram(without_efa(self.syntax), kind, options)
 
     def __str__(self) -> str:
         return unparse(self.syntax)
