@@ -10,6 +10,7 @@ EXAMPLES = {path.stem: path for path in sorted((Path(__file__).parents[1] / "exa
 FIGURES = {
     "holzinger_cfa": [r"Chi-square +85\.306", r"Degrees of freedom +24\n", r"x7 +-0\.14 "],
     "political_democracy": [r"Chi-square +40\.179", r"Degrees of freedom +38\n", r"indirect +1\.273 +0\.358"],
+    "exploratory_factors": [r"keeps 3 components", r"22\.897 +12", r"x5 +0\.895 +0\.009 +-0\.083"],
     "latent_curve": [r"Model +-875\.970", r" i +251\.405 +6\.632", r" s +10\.467 +1\.502"],
     "congeneric_tests": [
         r"congeneric +0\.000 +0 +NaN +0\.886 +0\.011",
