@@ -196,7 +196,7 @@ def test_summary_and_diagram_show_the_rotated_solution(tmp_path):
 def test_imputations_are_aligned_before_they_are_pooled():
     data = simulated(0, factors=2)
     halves = [data.iloc[:, :4].add_prefix("a"), data.iloc[:, 4:].add_prefix("b")]
-    noise = 0.6 * np.random.default_rng(0).normal(size=halves[0].shape)
+    noise = 1.5 * np.random.default_rng(0).normal(size=halves[0].shape)
     frames = [pd.concat([halves[0] + noise * i, halves[1] + noise * (1 - i)], axis=1) for i in (0, 1)]
     fits = [semkit.efa(frame, 2) for frame in frames]
     assert [fit.loadings().loc["av0"].idxmax() for fit in fits] == ["f1", "f2"]
