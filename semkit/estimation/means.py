@@ -6,17 +6,16 @@ intercepts. The optimum then lies along a narrow, curved valley, which solving f
 
 import numpy as np
 
-from semkit.algebra.arrow import Arrow
-from semkit.algebra.dense import Array, diagonal, outer, where_true
+from semkit.algebra.dense import Array, diagonal, where_true
 from semkit.estimation.newton import ROUNDING
-from semkit.estimation.objective import ModelPoint, MomentObjective, MomentPoint, Objective
+from semkit.estimation.objective import ModelPoint, Objective, P
 from semkit.messages import listing
 
 FAR = 30  # Standard deviations from zero, beyond which the valley slows the search
 TOO_FAR = 1e4  # From about here on, double precision can fail to tell a slope from the intercept.
 
 
-def with_fitted_means(objective: MomentObjective, point: MomentPoint, exactly: bool = False) -> MomentPoint:
+def with_fitted_means(objective: Objective[P], point: P, exactly: bool = False) -> P:
     """Take a step in the intercepts and thresholds alone: Newton's if `exactly`, else a scoring step."""
     structure = objective.structure
     rows = structure.table.rows
@@ -26,12 +25,9 @@ def with_fitted_means(objective: MomentObjective, point: MomentPoint, exactly: b
     if not is_mean.any() or not np.isfinite(point.value):
         return point
     with np.errstate(all="ignore"):
-        curvature = point.hessian if exactly else point.steering
-        restricted = Arrow(
-            curvature.terms * outer(curvature.local(is_mean[:, None])[..., 0]), curvature.shared
-        )
+        restricted = (point.hessian if exactly else point.steering).among(is_mean)
         moved = objective(point.theta - restricted.solve(point.gradient * is_mean, np.array(1e-14)))
-    return moved if moved.value <= point.value + ROUNDING * objective.discrepancy.unit else point
+    return moved if moved.value <= point.value + ROUNDING * objective.unit else point
 
 
 def _distances(objective: Objective[ModelPoint]) -> Array:
@@ -39,7 +35,7 @@ def _distances(objective: Objective[ModelPoint]) -> Array:
     return np.asarray((np.abs(joint.mean) / np.sqrt(diagonal(joint.cov))).max(0))
 
 
-def has_distant_means(objective: MomentObjective) -> bool:
+def has_distant_means(objective: Objective[ModelPoint]) -> bool:
     return bool((_distances(objective) > FAR).any())
 
 

@@ -76,6 +76,13 @@ class Objective(Protocol[P_co]):
     def __call__(self, theta: Array) -> P_co: ...
 
 
+class Matching(Objective[P_co], Protocol[P_co]):
+    """An objective that is least, and about zero, where the model reproduces one set of moments."""
+
+    @property
+    def target(self) -> Moments: ...
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class MomentObjective:
     """A discrepancy, summed over blocks, as a function of the free parameters."""
@@ -94,6 +101,10 @@ class MomentObjective:
     @property
     def joint(self) -> Moments:
         return self.discrepancy.joint
+
+    @property
+    def target(self) -> Moments:
+        return self.discrepancy.target
 
     def __call__(self, theta: Array) -> "MomentPoint":
         # Trial steps overflow and leave the parameter space; that shows as NaN in the value.

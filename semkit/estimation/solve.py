@@ -8,10 +8,10 @@ from semkit.estimation.constraints import Constraints, minimize_within
 from semkit.estimation.identification import inverse_at, refuse_singular, require_identified
 from semkit.estimation.means import has_distant_means, with_fitted_means
 from semkit.estimation.newton import ROUNDING, minimize
-from semkit.estimation.objective import MomentObjective, MomentPoint
+from semkit.estimation.objective import Matching, ModelPoint, MomentObjective
 from semkit.estimation.restarts import cluster_points, first_point, mirrored_points, rescue_points
 from semkit.estimation.signs import oriented
-from semkit.estimation.solution import MomentSolution
+from semkit.estimation.solution import MomentSolution, Solution
 from semkit.estimation.start import Start
 from semkit.messages import listing
 
@@ -20,9 +20,13 @@ POOR_RMSEA = 0.05
 
 
 def solve(objective: MomentObjective, moments: int, max_iter: int) -> MomentSolution:
+    return MomentSolution(**vars(search(objective, moments, max_iter)))
+
+
+def search(objective: Matching[ModelPoint], moments: int, max_iter: int) -> Solution:
     """Return the solution, or the best iterate if there is none. `moments` is what the data offer."""
-    structure, discrepancy = objective.structure, objective.discrepancy
-    start = Start(structure, discrepancy.joint)
+    structure = objective.structure
+    start = Start(structure, objective.joint)
     first = first_point(objective, start.values)
     if constraints := Constraints(structure):
         return _solve_within(objective, constraints, first, moments, max_iter)
@@ -37,7 +41,7 @@ def solve(objective: MomentObjective, moments: int, max_iter: int) -> MomentSolu
                 if best.converged:
                     break
     # A factor forced on two clusters of items has a local optimum near each of them.
-    tolerable = (moments - structure.map.size) * (POOR_RMSEA**2 + 1 / best.size) * discrepancy.unit
+    tolerable = (moments - structure.map.size) * (POOR_RMSEA**2 + 1 / best.size) * objective.unit
     if start.ambiguous and best.converged and 2 * best.point.value > tolerable:
         for point in cluster_points(objective):
             best = _better(best, _descend(objective, point, max_iter))
@@ -55,8 +59,8 @@ def solve_from(objective: MomentObjective, theta: Array, max_iter: int) -> Momen
 
 
 def _solve_within(
-    objective: MomentObjective, constraints: Constraints, first: MomentPoint, moments: int, max_iter: int
-) -> MomentSolution:
+    objective: Matching[ModelPoint], constraints: Constraints, first: ModelPoint, moments: int, max_iter: int
+) -> Solution:
     free = _descend(objective, first, max_iter)
     nearest = free.point if free.converged else first
     mirrors = [point for point in mirrored_points(objective, nearest) if constraints.prefers(point, nearest)]
@@ -84,17 +88,17 @@ def _solve_within(
 
 
 def _descend_within(
-    objective: MomentObjective, constraints: Constraints, start: MomentPoint, max_iter: int
-) -> MomentSolution:
+    objective: Matching[ModelPoint], constraints: Constraints, start: ModelPoint, max_iter: int
+) -> Solution:
     found = minimize_within(objective, constraints, start, max_iter)
     inverse = inverse_at(found.point, found.directions) if found.converged else None
     outcome = found.point, found.iterations, inverse, found.converged and inverse is None
     restrictions = found.equalities, tuple(found.active), found.directions
-    return MomentSolution(objective, *outcome, *restrictions)
+    return Solution(objective, *outcome, *restrictions)
 
 
-def _descend(objective: MomentObjective, start: MomentPoint, max_iter: int) -> MomentSolution:
-    def profiled(theta: Array) -> MomentPoint:
+def _descend(objective: Matching[ModelPoint], start: ModelPoint, max_iter: int) -> Solution:
+    def profiled(theta: Array) -> ModelPoint:
         return with_fitted_means(objective, objective(theta), exactly=True)
 
     if has_distant_means(objective):
@@ -110,10 +114,10 @@ def _descend(objective: MomentObjective, start: MomentPoint, max_iter: int) -> M
     gradient = point.gradient[:, None]
     if inverse and (gradient.T @ (inverse @ gradient)).item() > ROUNDING * objective.unit:
         inverse = None
-    return MomentSolution(objective, point, found.iterations, inverse, stationary)
+    return Solution(objective, point, found.iterations, inverse, stationary)
 
 
-def _better(first: MomentSolution, second: MomentSolution) -> MomentSolution:
+def _better(first: Solution, second: Solution) -> Solution:
     if first.converged != second.converged:
         return first if first.converged else second
-    return second if second.point.value < first.point.value - 1e-9 * first.discrepancy.unit else first
+    return second if second.point.value < first.point.value - 1e-9 * first.objective.unit else first

@@ -54,7 +54,8 @@ class Start:
         nodes = np.array([layout.nodes[name] for name in layout.observed])
         self._cov = np.tile(np.eye(size), (blocks, 1, 1))
         # Blocks that share parameters start alike, so that averaging their starts does no harm.
-        self._cov[:, nodes[:, None], nodes] = target.cov.mean(0) if structure.map.shared else target.cov
+        alike = structure.map.shared and "level" not in structure.table.labels
+        self._cov[:, nodes[:, None], nodes] = target.cov.mean(0) if alike else target.cov
         self._explained = np.zeros_like(self._cov)
         self._mean = np.zeros((blocks, size))
         self._mean[:, nodes] = target.mean
