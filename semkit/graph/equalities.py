@@ -16,13 +16,13 @@ def labelled_rows(rows: Sequence[Parameter]) -> dict[str, int]:
     return {row.label: i for i, row in reversed(list(enumerate(rows))) if row.label}
 
 
-def stated_ties(rows: Sequence[Parameter]) -> Iterator[tuple[int, int]]:
+def stated_ties(rows: Sequence[Parameter], levels: int = 1) -> Iterator[tuple[int, int]]:
     """Yield the pairs of rows that a shared label or equal() ties together."""
     labels = labelled_rows(rows)
     yield from ((labels[row.label], i) for i, row in enumerate(rows) if row.label and labels[row.label] != i)
     if not any(row.equal for row in rows):
         return
-    names = {name: i for i, row in enumerate(rows) for name in automatic_names(row)} | labels
+    names = {name: i for i, row in enumerate(rows) for name in automatic_names(row, levels)} | labels
     for i, row in enumerate(rows):
         if row.equal:
             target = names.get(row.equal, names.get("".join(row.equal.split())))
@@ -32,9 +32,10 @@ def stated_ties(rows: Sequence[Parameter]) -> Iterator[tuple[int, int]]:
             yield target, i
 
 
-def automatic_names(row: Parameter) -> tuple[str, ...]:
+def automatic_names(row: Parameter, levels: int = 1) -> tuple[str, ...]:
     """Return lavaan's name for a parameter, such as 'f=~x2' or 'f=~x2.g2', and its mirror image if any."""
-    suffix = f".g{row.block + 1}" if row.block else ""
+    group, level = divmod(row.block, levels)
+    suffix = (f".g{group + 1}" if group else "") + (f".l{level + 1}" if level else "")
     name = f"{row.lhs}{row.op}{row.rhs}{suffix}"
     return (name, f"{row.rhs}~~{row.lhs}{suffix}") if row.op == "~~" else (name,)
 

@@ -118,6 +118,10 @@ class Analysis(ABC):
         """The implied moments, as users compare them with the sample's."""
         return self.state.moments
 
+    def residuals(self, kind: str) -> Moments | None:
+        """Each block's residual moments, for a family that is no moment structure but has them."""
+        return None
+
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         """Score any rows from the estimates and the sample's metadata alone: a saved fit has no cases."""
         raise ModelError("Scores and predictions are not available for this kind of model.")

@@ -109,7 +109,8 @@ def error_problems(parts: Sandwich, sample: Sample) -> Iterator[Problem]:
             f"There are no standard errors, because the {options.information} information is singular. "
             + (advice or "There may be too few rows for the parameters. Pass information='expected'.")
         )
-    clusters = min(cases.units for cases in sample.cases) if options.cluster else FEW_CLUSTERS
+    is_robust = options.cluster and (options.se, options.test) != ("standard", "standard")
+    clusters = min(cases.units for cases in sample.cases) if is_robust else FEW_CLUSTERS
     if clusters < FEW_CLUSTERS:
         yield Problem(
             f"{options.cluster} has only {clusters} clusters{' in a group' if sample.groups else ''}. "

@@ -31,7 +31,7 @@ def fit_measures(parts: MomentSandwich, setting: Setting, test: ModelTest) -> Me
         "ntotal": sample.total,
         "fmin": float(solution.point.value)
         * (1.0 if solution.discrepancy.likelihood else size / sample.total),
-        **_tests(test.plain, baseline.plain),
+        **chisquares(test.plain, baseline.plain),
         **indices.incremental(test.plain, baseline.plain),
         **_likelihoods(parts, setting, test),
         **indices.rmsea(test.plain, size, groups),
@@ -47,8 +47,8 @@ def fit_measures(parts: MomentSandwich, setting: Setting, test: ModelTest) -> Me
     if sample.categories:
         measures["wrmr"] = math.sqrt(test.plain.statistic / parts.squares.observed.shape[-1])
     if test.scaled and baseline.scaled:
-        scaled = _tests(test.scaled, baseline.scaled) | indices.incremental(test.scaled, baseline.scaled)
-        measures |= _suffixed(scaled | indices.scaled_rmsea(test.scaled, size, groups), "scaled")
+        scaled = chisquares(test.scaled, baseline.scaled) | indices.incremental(test.scaled, baseline.scaled)
+        measures |= suffixed(scaled | indices.scaled_rmsea(test.scaled, size, groups), "scaled")
         measures |= {"chisq_scaling_factor": test.scaled.scale, "chisq_shift_parameter": test.scaled.shift}
         measures["baseline_chisq_scaling_factor"] = baseline.scaled.scale
     if not _is_complete_normal(setting):
@@ -78,11 +78,11 @@ def _is_complete_normal(setting: Setting) -> bool:
     return setting.options.missing != "fiml" and not setting.options.ordered
 
 
-def _suffixed(measures: Measures, suffix: str, names: Iterable[str] = ()) -> Measures:
+def suffixed(measures: Measures, suffix: str, names: Iterable[str] = ()) -> Measures:
     return {f"{name}_{suffix}": measures[name] for name in names or measures}
 
 
-def _tests(model: ChiSquare, baseline: ChiSquare) -> Measures:
+def chisquares(model: ChiSquare, baseline: ChiSquare) -> Measures:
     return {
         f"{prefix}{name}": value
         for prefix, test in (("", model), ("baseline_", baseline))
@@ -104,10 +104,10 @@ def _robust(
         return rmsea | indices.gfi(rescaled, size / test.scale, _variables(setting))
 
     points, intervals = map(absolute, tests)
-    incremental = _suffixed(
+    incremental = suffixed(
         indices.incremental(tests[0], baseline, robust=True), "robust", ("cfi", "tli", "nnfi", "rni")
     )
-    return incremental | _suffixed(intervals, "robust") | _suffixed(points, "robust", ("rmsea", "gfi"))
+    return incremental | suffixed(intervals, "robust") | suffixed(points, "robust", ("rmsea", "gfi"))
 
 
 def _variables(setting: Setting) -> float:

@@ -13,6 +13,7 @@ class Request(NamedTuple):
     outcomes: tuple[
         str, ...
     ] = ()  # Observed variables, missing in every row, to score in place of the latent
+    level: int | None = None  # Score this level alone; at level 2, the random intercepts too
 
 
 class Scores(NamedTuple):

@@ -71,6 +71,8 @@ def implied_moments(analysis: Analysis, block: int) -> LabelledMoments:
 
 
 def residual_moments(analysis: Analysis, kind: str, block: int) -> LabelledMoments:
+    if (own := analysis.residuals(kind)) is not None:
+        return _labelled(analysis, own, block)
     moments = residuals.of_kind(
         kind, of_moments(analysis, "Residuals", "See what fit.summary() offers.").sandwich
     )
@@ -80,7 +82,8 @@ def residual_moments(analysis: Analysis, kind: str, block: int) -> LabelledMomen
 
 def coverage(analysis: Analysis, block: int) -> pd.DataFrame:
     at, names = _present(analysis, block)
-    return _frame(analysis, analysis.sample.coverage[block][np.ix_(at, at)], names, names)
+    group = block * len(analysis.sample.nobs) // len(analysis.table.roles)  # A group's blocks are adjacent.
+    return _frame(analysis, analysis.sample.coverage[group][np.ix_(at, at)], names, names)
 
 
 def lisrel_matrices(analysis: Analysis, block: int) -> dict[str, pd.DataFrame]:

@@ -85,7 +85,8 @@ def parameter_covariance(analysis: Analysis) -> pd.DataFrame:
     rows = [
         row for row in rows if table.leaders[row] == row and table.rows[row].lhs not in analysis.options.aux
     ]
-    names = [table.rows[row].label or automatic_names(table.rows[row])[0] for row in rows]
+    levels = 2 if "level" in table.labels else 1
+    names = [table.rows[row].label or automatic_names(table.rows[row], levels)[0] for row in rows]
     gradients = state.row_gradients(rows)
     matrix = np.nan if analysis.covariance is None else gradients.T @ (analysis.covariance @ gradients)
     return marked(pd.DataFrame(matrix, index=names, columns=names), analysis)
