@@ -1,0 +1,120 @@
+"""What a two-level fit hands on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from semkit.algebra.dense import Array, diagonal, unit_scale
+from semkit.data.coding import CodedRows
+from semkit.errors import ModelError, OptionError
+from semkit.estimation.solution import Solution
+from semkit.graph.levels import Slope
+from semkit.inference.analysis import Analysis, on_first_use
+from semkit.inference.measures import likelihood_measures
+from semkit.inference.residuals import bentler, bollen, raw
+from semkit.inference.scoring import Request, Scores
+from semkit.lisrel.moments import Moments
+from semkit.messages import Problem, Section, listing
+from semkit.results.formats import rounded
+from semkit.twolevel.likelihood import Posterior
+from semkit.twolevel.measures import tested_measures
+from semkit.twolevel.objective import LevelPoint
+from semkit.twolevel.saturated import Clustered, Saturated
+from semkit.twolevel.scores import level_scores
+
+NO_TEST = (
+    "With random slopes there is no saturated model, so no chi-square test and no fit indices. "
+    "Compare models by their log-likelihoods or information criteria."
+)
+NO_MAXIMUM = (
+    "The saturated model has no maximum, so there is no chi-square test and no fit index that rests on it. "
+    "There may be too few clusters for the variables of level 2."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class LevelAnalysis(Analysis):
+    solution: Solution
+    data: Clustered
+    saturated: Saturated
+    slopes: tuple[Slope, ...]
+
+    why_no_moments = "a two-level model has one for each level"
+
+    @property
+    def point(self) -> LevelPoint:
+        assert isinstance(self.solution.point, LevelPoint)
+        return self.solution.point
+
+    @on_first_use
+    def covariates_loglik(self) -> float:
+        """What logl leaves out. As in lavaan, that is the fixed covariates that have one level only."""
+        total, present = 0.0, self.data.present
+        for g, (_, levels, posteriors) in enumerate(self.point.parts):
+            terms = self.data.groups[g].terms
+            within = (self.data.fixed[2 * g] & ~present[2 * g + 1])[terms.within]
+            between = np.zeros(len(levels.between.mean), dtype=bool)
+            between[: len(terms.measured)] = self.data.fixed[2 * g + 1, terms.measured]
+            for batch in (posterior.batch for posterior in posteriors):
+                only = replace(batch, seen=batch.seen & within, measured=batch.measured & between)
+                total -= Posterior(only, levels).value
+        return total
+
+    def fit_measures(self) -> dict[str, float]:
+        loglik = self.point.loglik - self.covariates_loglik
+        measures = likelihood_measures(loglik, self.sandwich, self.sample.total)
+        measures["nclusters"] = sum(cases.units for cases in self.sample.cases)
+        if self.slopes:
+            return measures
+        return measures | tested_measures(self.point, measures, self.data, self.saturated, self.sample.nobs)
+
+    def solution_problems(self) -> Iterator[Problem]:
+        yield from super().solution_problems()
+        if self.slopes:
+            yield Problem(
+                "A path with a random slope is listed at level 1 as zero; its mean and variance are at level "
+                "2. The standardized values, R-square and implied moments of level 1 leave that path out.",
+                serious=False,
+            )
+        elif not self.saturated.containing(self.state.moments).converged:
+            yield Problem(NO_MAXIMUM)
+
+    def icc(self, group: int) -> dict[str, float]:
+        """The share of each variable's variance that is between clusters, under the saturated model."""
+        best = self.saturated.proper
+        variances: Array = diagonal(best.moments.cov)[2 * group : 2 * group + 2]
+        shares = (variances[1] / variances.sum(0) if best.converged else np.nan * variances[1]).tolist()
+        within, between = self.table.roles[2 * group : 2 * group + 2]
+        return {x: shares[self.sample.variables.index(x)] for x in within.observed if x in between.observed}
+
+    def residuals(self, kind: str) -> Moments:
+        """The saturated model's moments stand for the sample's."""
+        kinds = {"raw": raw, "cor": bollen, "cor.bollen": bollen, "cor.bentler": bentler}
+        if str(kind).lower() not in kinds:
+            raise OptionError(f"With two levels, type= is {listing(map(repr, kinds), 'or')}, not {kind!r}.")
+        best = self.saturated.containing(self.state.moments)
+        if self.slopes or not best.converged:
+            raise ModelError(f"Residuals need a saturated model. {NO_TEST if self.slopes else NO_MAXIMUM}")
+        moments = kinds[kind.lower()](best.moments, self.state.moments)
+        # A variable of both levels has one mean, however the model shares it out.
+        mean, present = raw(best.moments, self.state.moments).mean, self.data.present
+        mean[1::2] += np.where(present[1::2], mean[::2] * present[::2], 0.0)
+        mean[::2] *= ~present[1::2]
+        scale = 1.0 if kind.lower() == "raw" else unit_scale(diagonal(best.moments.cov))
+        return Moments(np.where(self.data.covered, moments.cov, np.nan), mean * scale)
+
+    def score_rows(self, rows: CodedRows, request: Request) -> Scores:
+        return level_scores(self.state, self.slopes, rows, request)
+
+    def sections(self) -> Iterator[Section]:
+        if self.slopes:
+            yield Section("Model test", paragraphs=[NO_TEST])
+        elif self.measures["df"] > 0:
+            rows = [
+                (f"{x.title()} clusters", rounded(self.measures[f"srmr_{x}"])) for x in ("within", "between")
+            ]
+            yield Section("SRMR by level", rows)
+        for group, label in enumerate(self.sample.groups or [None]):
+            if rows := [(name, rounded(share)) for name, share in self.icc(group).items()]:
+                yield Section("Intraclass correlations" + ("" if label is None else f", group {label}"), rows)

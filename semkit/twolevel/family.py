@@ -1,0 +1,212 @@
+"""From a job with level: blocks to its analysis."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from semkit.algebra.dense import Array, Index, diagonal
+from semkit.data.frames import sample_from_rows
+from semkit.data.rows import Rows
+from semkit.data.sample import Sample, in_group
+from semkit.errors import DataError, OptionError
+from semkit.estimation.setting import Setting
+from semkit.estimators import Facts, resolve
+from semkit.graph import checks
+from semkit.graph.build import refuse_unsupported
+from semkit.graph.groups import idle_requests
+from semkit.graph.levels import Slope, has_levels, level_blocks, slopes_in, without_levels
+from semkit.graph.paths import Roles
+from semkit.graph.table import ParameterTable
+from semkit.inference.covariance import FEW_CLUSTERS
+from semkit.lisrel.moments import Moments
+from semkit.lisrel.structure import Structure, compile_model
+from semkit.messages import Problem, counted
+from semkit.options import Options
+from semkit.preparation import Job, read
+from semkit.twolevel.analysis import LevelAnalysis
+from semkit.twolevel.clusters import batches_of
+from semkit.twolevel.margins import margins_of, require_constant, terms_of
+from semkit.twolevel.objective import Group, LevelObjective
+from semkit.twolevel.saturated import Clustered, saturated
+from semkit.twolevel.solving import solved
+from semkit.twolevel.table import level_table, require_meaning, table_problems
+
+
+def applies(job: Job) -> bool:
+    return has_levels(job.syntax) or bool(slopes_in(job.syntax))
+
+
+def analyse(job: Job) -> LevelAnalysis:
+    slopes, flat = slopes_in(job.syntax), without_levels(job.syntax)
+    refuse_unsupported(flat)
+    frame = job.rows_for("A model with level: blocks")
+    if job.options.cluster is None:
+        raise OptionError("The model has level: blocks. Name the column of the clusters in cluster=.")
+    _, rows, facts, columns = read(flat, frame, job.options)
+    blocks = level_blocks(job.syntax, rows.design.labels)
+    require_meaning(blocks, slopes)
+    options = _resolved(job.options, facts, bool(slopes))
+    _require_slope_covariates(rows, slopes, options)
+    sample = _sample(rows, options)
+    roles = tuple(block.roles for block in blocks)
+    data, start = _clustered(
+        sample, roles, options, pd.unique(frame[columns[job.options.cluster]].dropna()).tolist()
+    )
+    best = saturated(data, start)
+    moments = best.moments
+
+    variances = [
+        {name: variance for name, variance in zip(sample.variables, row, strict=True) if name in own.observed}
+        for own, row in zip(roles, diagonal(moments.cov).tolist(), strict=True)
+    ]
+    table = level_table(blocks, slopes, job.syntax.formulas, options, sample.groups, variances)
+    structure = _compiled(_with_slope_starts(table, slopes, sample), sample, moments)
+    groups = _groups(sample, roles, slopes) if slopes else data.groups
+    level = best.proper.loglik if best.proper.converged else 0.0
+    objective = LevelObjective(structure, groups, sample.total, _for_starts(moments, start), level)
+    values = sum(int((~np.isnan(cases.values)).sum()) for cases in sample.cases)
+    solution, problems = solved(objective, slopes, values if slopes else data.elements, options.max_iter)
+
+    problems += [*sample.problems, *table_problems(table, slopes, columns)]
+    problems += [*checks.labels_across_groups(flat, len(sample.nobs)), *_few_clusters(sample, options)]
+    if options.group_equal:
+        problems += idle_requests(table.rows, roles, options)
+    return LevelAnalysis(Setting.of(table, sample, options), solution, tuple(problems), data, best, slopes)
+
+
+def _resolved(options: Options, facts: Facts, has_slopes: bool) -> Options:
+    """Resolve as for full-information ML. The model, not a sandwich, accounts for the clusters."""
+    refused = {
+        "ordinal variables": (facts.ordinal, "Pass ordered=False to treat numbers as continuous."),
+        f"estimator={options.estimator!r}": (
+            options.estimator not in (None, "ML", "MLR", "MLF"),
+            "Choose ML, MLR or MLF.",
+        ),
+        "missing='pairwise'": (options.missing == "pairwise", "Use 'fiml' or 'listwise'."),
+        "likelihood='wishart'": (options.likelihood == "wishart", "Remove it."),
+        "conditional_x=True": (options.conditional_x, "Remove it."),
+        "aux=": (options.aux, "Add those variables to the model, with free covariances."),
+        "sampling_weights=": (options.sampling_weights, "Remove it, or fit one level with cluster=."),
+        "frequency=": (options.frequency, "Repeat the rows instead."),
+        "information='expected' and rv()": (
+            options.information == "expected" and has_slopes,
+            "Leave it out, for the observed information.",
+        ),
+    }
+    for what, (is_used, remedy) in refused.items():
+        if is_used:
+            raise OptionError(f"A model with level: blocks does not go with {what}. {remedy}")
+    resolved = resolve(
+        replace(options, missing="fiml", cluster=None), facts._replace(states_means="two levels need means")
+    )
+    missing = options.missing or ("fiml" if facts.gaps else None)
+    return replace(resolved, missing=missing, cluster=options.cluster, discrepancy="twolevel")
+
+
+def _require_slope_covariates(rows: Rows, slopes: Sequence[Slope], options: Options) -> None:
+    for slope in slopes:
+        if slope.covariate in rows.gaps and options.missing != "listwise":
+            raise DataError(
+                f"{slope.covariate} is missing in {counted(rows.gaps[slope.covariate], 'row')}, but its "
+                f"slope is random (model line {slope.line}), which needs its value. Drop those rows, "
+                "impute it, or pass missing='listwise'."
+            )
+
+
+def _sample(rows: Rows, options: Options) -> Sample:
+    """The rows by group, with their moments regardless of clusters."""
+    sample = sample_from_rows(rows, options.missing)
+    parts = {name: (mean.repeat(2), var.repeat(2)) for name, (mean, var) in sample.part_moments.items()}
+    return replace(sample, part_moments=parts)
+
+
+def _rows(sample: Sample) -> Iterator[tuple[Array, Index]]:
+    """Yield each group's values (n, v) and clusters."""
+    for cases in sample.cases:
+        assert cases.clusters is not None
+        yield cases.values.T + cases.origin, cases.clusters
+
+
+def _groups(sample: Sample, roles: Sequence[Roles], slopes: Sequence[Slope]) -> list[Group]:
+    groups = []
+    for g, (values, clusters) in enumerate(_rows(sample)):
+        terms = terms_of(sample.variables, roles[2 * g], roles[2 * g + 1], slopes)
+        groups.append(Group(terms, tuple(batches_of(values, clusters, terms))))
+    return groups
+
+
+def _clustered(
+    sample: Sample, roles: tuple[Roles, ...], options: Options, labels: Sequence[object]
+) -> tuple[Clustered, Moments]:
+    """Check the data against the levels, and return them with rough moments for each block."""
+    names = sample.variables
+    at = np.array([[name in own.observed for name in names] for own in roles])
+    fixed = np.array([[name in own.covariates for name in names] for own in roles]) & bool(options.fixed_x)
+    _require_nested(sample, labels)
+    margins = []
+    for g, (values, clusters) in enumerate(_rows(sample)):
+        alone = np.flatnonzero(at[2 * g + 1] & ~at[2 * g])
+        require_constant(values[:, alone], clusters, [names[i] for i in alone], labels)
+        margins.append(margins_of(values, clusters, names, at[2 * g : 2 * g + 2], in_group(sample.groups, g)))
+    cov, mean, covered = map(
+        np.concatenate, zip(*((*m.moments[:2], m.covered) for m in margins), strict=True)
+    )
+    return Clustered(names, roles, _groups(sample, roles, ()), sample.total, covered, fixed), Moments(
+        cov, mean
+    )
+
+
+def _require_nested(sample: Sample, labels: Sequence[object]) -> None:
+    """Groups are independent, so the rows of a cluster cannot be shared out among them."""
+    if len(sample.cases) > 1:
+        found = np.concatenate([np.unique(np.asarray(cases.clusters)) for cases in sample.cases])
+        for shared in np.flatnonzero(np.bincount(found) > 1)[:1]:
+            raise DataError(
+                f"Cluster {labels[shared]} has rows in more than one group, but group= must divide whole "
+                "clusters. If groups reuse the same numbers, give each cluster its own; if the group varies "
+                "within clusters, use it as a covariate under level: 1."
+            )
+
+
+def _with_slope_starts(table: ParameterTable, slopes: Sequence[Slope], sample: Sample) -> ParameterTable:
+    """Start each slope with a variance that accounts for a small part of its outcome's."""
+    variances, squares = diagonal(sample.cov)[0], diagonal(sample.cov)[0] + sample.mean[0] ** 2
+    starts, indicators = {}, table.roles[0].indicators
+    for name, outcome, covariate, _ in slopes:
+        for _ in indicators:
+            outcome = indicators.get(outcome, (outcome,))[0]
+        spread = variances[sample.variables.index(outcome)] if outcome in sample.variables else 1.0
+        starts[name, "~~", name] = float(0.05 * spread / squares[sample.variables.index(covariate)])
+    rows = (
+        row._replace(value=starts[row.key]) if row.key in starts and row.value is None else row
+        for row in table.rows
+    )
+    return replace(table, rows=tuple(rows)) if slopes else table
+
+
+def _compiled(table: ParameterTable, sample: Sample, moments: Moments) -> Structure:
+    """A variable that a level lacks is padded with its own variance, by which its products are scaled."""
+    structure = compile_model(table, sample.variables, moments)
+    offset = structure.map.offset.copy()
+    for block, roles in enumerate(table.roles):
+        for i, name in enumerate(sample.variables):
+            if name not in roles.observed:
+                offset[block, structure.layout.slots[name, "~~", name]] = sample.cov[block // 2, i, i]
+    return replace(structure, map=replace(structure.map, offset=offset))
+
+
+def _for_starts(moments: Moments, rough: Moments) -> Moments:
+    """The saturated matrix of level 2 can be singular, which no start should be."""
+    return moments._replace(cov=0.9 * moments.cov + 0.1 * rough.cov)
+
+
+def _few_clusters(sample: Sample, options: Options) -> Iterator[Problem]:
+    clusters = min(cases.units for cases in sample.cases)
+    if clusters < FEW_CLUSTERS:
+        yield Problem(
+            f"Level 2 rests on {clusters} clusters{' in a group' if sample.groups else ''}. With so few, ML "
+            "tends to understate its variances and standard errors.",
+            serious=False,
+        )
