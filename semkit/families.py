@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from semkit import varying
 from semkit.exploratory import family as exploratory
+from semkit import twolevel, varying
 from semkit.inference import moments
 from semkit.inference.analysis import Analysis
 from semkit.marginal import family as marginal
@@ -18,7 +18,7 @@ class Family(Protocol):
 
 
 # The first that applies takes the job, and refuses what it cannot combine with its own feature.
-FAMILIES: tuple[Family, ...] = (exploratory, mixture, marginal, varying)
+FAMILIES: tuple[Family, ...] = (twolevel, exploratory, mixture, marginal, varying)
 
 
 def analyse(job: Job) -> Analysis:

@@ -21,6 +21,7 @@ from semkit.views.items import ItemResponses
 from semkit.views.publishing import Publishing
 from semkit.views.reliability import Reliability
 from semkit.views.resampling import Resampling
+from semkit.views.levels import TwoLevels
 from semkit.views.scores import Scoring
 from semkit.views.slopes import Moderation
 from semkit.views.factors import FactorViews
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from semkit.diagram import Diagram, DiagramOptions
 
 
-class Fit(FactorViews, Hypotheses, ItemResponses, LatentClasses, Mediation, Moderation, Publishing, Reliability, Resampling, Scoring):
+class Fit(FactorViews, Hypotheses, ItemResponses, LatentClasses, Mediation, Moderation, Publishing, Reliability, Resampling, Scoring, TwoLevels):
     """A fitted model, as cfa(), sem() and growth() return it. Every table is a fresh copy."""
 
     @property

@@ -8,6 +8,7 @@ import pandas as pd
 
 from semkit.algebra.threads import threads_for
 from semkit.data.coding import Codebook, CodedRows, codebook_of, coded_rows
+from semkit.data.columns import Columns
 from semkit.data.design import label_text
 from semkit.errors import DataError, ModelError, OptionError, SemkitWarning
 from semkit.graph.paths import Roles
@@ -29,6 +30,7 @@ class Scoring(View):
         *,
         se: bool = False,
         group: Hashable | None = None,
+        level: int | None = None,
     ) -> pd.DataFrame:
         """A column per latent variable, indexed like the data. Each row is scored from the values it has.
 
@@ -36,14 +38,18 @@ class Scoring(View):
         'bartlett' and 'ml' the unbiased score. With ordinal variables or links 'eap' (the default) and
         'regression' are the posterior mean, 'map' its mode, and 'ml' and 'bartlett' maximise the likelihood.
         `se` adds a column `<name>_se` for each. `group` scores all rows as members of one group, in place of
-        reading the group column.
+        reading the group column. With two levels, `level=1` keeps the variables of that level, and `level=2`
+        gives a row per cluster, with the random intercepts.
         """
         if method is not None and (method := str(method).lower()) not in METHODS:
             advice = suggestion(method, METHODS, f"The choices are {listing(map(repr, METHODS))}.")
             raise OptionError(f"method={method!r} is not available. {advice}")
-        if not any(roles.latent for roles in self._analysis.table.roles):
+        if level is not None:
+            self._block({"level": level, "group": next(iter(self._analysis.sample.groups), None)})
+            level = int(level)
+        if level != 2 and not any(roles.latent for roles in self._analysis.table.roles):
             raise ModelError("The model has no latent variable to score. For its outcomes, use predict().")
-        return self._scored(data, self._codebook(), Request(method, se), group)
+        return self._scored(data, self._codebook(), Request(method, se, level=level), group)
 
     def predict(
         self,
@@ -103,7 +109,11 @@ class Scoring(View):
             names, mean, sd = _score_rows(analysis, rows, request)
         if request.errors and sd is not None:
             names, mean = (*names, *(f"{name}_se" for name in names)), np.hstack([mean, sd])
-        return pd.DataFrame(mean, frame.index, list(names), copy=False)
+        scores = pd.DataFrame(mean, frame.index, list(names), copy=False)
+        if request.level == 2:
+            clusters = pd.Index(frame[Columns(frame.columns)[str(book.cluster_column)]])
+            return scores.set_axis(clusters).groupby(level=0, sort=False, observed=True).first()
+        return scores
 
 
 def _score_rows(analysis: Analysis, rows: CodedRows, request: Request) -> Scores:
