@@ -8,6 +8,7 @@ from typing import NamedTuple
 from semkit.diagram.style import Style
 from semkit.diagram.terms import Term
 from semkit.diagram.wording import edge_text
+from semkit.graph.levels import slope_of
 from semkit.graph.paths import arrow
 from semkit.graph.table import Status
 
@@ -90,7 +91,7 @@ def _panel(title: str, terms: Sequence[Term], shapes: Mapping[str, str], style: 
         if reason := _left_out(term, kind, term.parameter.lhs in shapes, len(covariates), style):
             omitted.append(reason)
         else:
-            fixed = term.parameter.status in (Status.FIXED, Status.SAMPLE)
+            fixed = term.parameter.status in (Status.FIXED, Status.SAMPLE) and not slope_of(term.parameter)
             links.append(Link(kind, *ends(term), edge_text(term, style), fixed, term.row))
     names = dict.fromkeys(name for term in terms for name in ends(term) if name not in hidden)
     thresholds = [term for term in terms if term.parameter.op == "|"]

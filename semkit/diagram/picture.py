@@ -9,7 +9,7 @@ from semkit.diagram.content import ends, panels
 from semkit.diagram.dot import to_dot
 from semkit.diagram.layout import draw_panels, page
 from semkit.diagram.style import Style, number_between, read_style, require_variables
-from semkit.diagram.terms import Term, estimated_terms, latent_shapes, stated_terms
+from semkit.diagram.terms import Term, chosen_terms, estimated_terms, latent_shapes, stated_terms
 from semkit.diagram.tikz import to_tikz
 from semkit.errors import ModelError, OptionError
 from semkit.fit import Fit
@@ -27,6 +27,7 @@ class Diagram:
     """A path diagram, laid out once for every format. It shows itself in a notebook."""
 
     def __init__(self, terms: Sequence[Term], syntax: Syntax, style: Style, warning: str = "") -> None:
+        terms = chosen_terms(terms, style.only)
         content = panels(terms, latent_shapes(syntax), style)
         require_variables("names", style.names, dict.fromkeys(name for term in terms for name in ends(term)))
         require_variables("pin", style.pin, dict.fromkeys(name for x in content for name in x.variables))

@@ -1,6 +1,6 @@
 """The options of a diagram: their names and types, and their checked, frozen form."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict
@@ -16,7 +16,9 @@ class DiagramOptions(TypedDict, total=False):
     show: Literal["estimates", "standardized", "labels", "none"] | None
     stars: bool | None
     uncertainty: Literal["se", "ci"] | None
-    level: float | None
+    level: float | None  # A confidence level; or 1 or 2, to draw that level of the model alone
+    group: Hashable | None
+    latent_class: int | None
     digits: int | None
     names: Mapping[str, str] | None
     residuals: bool | None
@@ -55,6 +57,7 @@ class Style:
     font_size: float = 10.0
     spacing: float = 1.0
     pin: Mapping[str, complex] = field(default_factory=dict)
+    only: Mapping[str, Hashable] = field(default_factory=dict)  # The group, level or class to draw
 
     @property
     def label_size(self) -> float:
@@ -121,16 +124,22 @@ _READERS: dict[str, _Reader] = {
     "spacing": number_between(0.5, 5),
     "pin": _by_variable(_point),
 }
+_PARTS = ("group", "latent_class")
 
 
 def read_style(given: Mapping[str, Any], *, fitted: bool) -> Style:
     """Check what the user passed. Nothing is ignored: an option is used or refused."""
-    values: dict[str, Any] = {"show": "estimates" if fitted else "labels"}
+    values: dict[str, Any] = {"show": "estimates" if fitted else "labels", "only": {}}
+    known = [*_READERS, *_PARTS]
     for name, value in given.items():
-        if name not in _READERS:
-            advice = suggestion(name, _READERS, f"The options are {listing(_READERS, most=len(_READERS))}.")
+        if name not in known:
+            advice = suggestion(name, known, f"The options are {listing(known, most=len(known))}.")
             raise OptionError(f"A diagram has no option {name!r}. {advice}")
-        if value is not None:
+        # No confidence level is 1 or 2.
+        is_part = name in _PARTS or (name == "level" and isinstance(value, Integral) and value in (1, 2))
+        if value is not None and is_part:
+            values["only"][name] = value
+        elif value is not None:
             values[name] = _READERS[name](name, value)
     style = Style(**values)
     _refuse_contradictions(style, values.keys(), fitted)

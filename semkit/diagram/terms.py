@@ -1,18 +1,20 @@
 """The parameters that a diagram may show, read from a table of estimates or from a model alone."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
-from semkit.errors import ModelError
+from semkit.data.design import label_text
+from semkit.errors import ModelError, OptionError
 from semkit.graph.blocks import block_labels
 from semkit.graph.defaults import block_parameters
+from semkit.graph.levels import level_blocks, level_labels, level_parameters, slopes_in
 from semkit.graph.paths import path_graph, roles_in
 from semkit.graph.table import Parameter, Status
-from semkit.messages import counted
+from semkit.messages import counted, listing
 from semkit.options import Options
 from semkit.syntax.statements import Block, Setting, Statement, Syntax, canonical
 
@@ -23,13 +25,17 @@ class Term(NamedTuple):
     """One parameter, with whatever is known of its value."""
 
     row: int  # Its position in the estimates
-    panel: str  # The title of its group, level or class
+    block: Block  # Its group, level and class
     parameter: Parameter
     est: float = math.nan
     se: float = math.nan
     pvalue: float = math.nan
     ci_lower: float = math.nan
     ci_upper: float = math.nan
+
+    @property
+    def panel(self) -> str:
+        return ", ".join(f"{_PANEL_WORDS[kind]}: {label}" for kind, label in self.block)
 
     @property
     def is_zero(self) -> bool:
@@ -43,7 +49,7 @@ def estimated_terms(frame: pd.DataFrame, parameters: Sequence[Parameter]) -> lis
     return [
         Term(
             row,
-            _title([(kind, record[kind]) for kind in kinds]),
+            tuple((kind, label_text(record[kind])) for kind in kinds),
             parameter._replace(label=record["label"]),
             *(float(record[column]) for column in Term._fields[3:]),
         )
@@ -55,20 +61,48 @@ def stated_terms(syntax: Syntax, kind: str, means: bool) -> list[Term]:
     """Return what the model states, and the parameters that the fitting function `kind` would add."""
     means = means or kind == "growth" or any(s.op == "~1" for s in syntax.statements)
     options = Options(kind, meanstructure=means, fixed_x=True, parameterization="delta")
-    found = [
-        (_title(block), parameter)
-        for block, stated in _blocks(syntax)
-        for parameter in _with_defaults(stated, options)
-    ]
-    return [Term(row, title, parameter) for row, (title, parameter) in enumerate(found)]
+    if _is_two_level(syntax):
+        found = list(_by_level(syntax, options))
+    else:
+        found = [(block, row) for block, stated in _blocks(syntax) for row in _with_defaults(stated, options)]
+    return [Term(row, block, parameter) for row, (block, parameter) in enumerate(found)]
 
 
-def _title(block: Sequence[tuple[str, Any]]) -> str:
-    # A column of whole numbers turns to floats where the rows of definitions leave it empty.
-    return ", ".join(
-        f"{_PANEL_WORDS[kind]}: {int(x) if isinstance(x, float) and x.is_integer() else x}"
-        for kind, x in block
-    )
+def chosen_terms(terms: Sequence[Term], only: Mapping[str, Hashable]) -> Sequence[Term]:
+    """Keep the terms of one group, level or latent class."""
+    for kind, wanted in only.items():
+        noun = kind.replace("_", " ")
+        labels = [dict(term.block).get(kind) or dict(term.block).get(noun.split()[-1]) for term in terms]
+        known = [label for label in dict.fromkeys(labels) if label is not None]
+        if not known:
+            raise OptionError(
+                f"{kind}={wanted!r} was given, but the model has no {noun} to choose. Remove it."
+            )
+        # Levels that have names count in their order.
+        label = (
+            dict(zip("12", known, strict=False)).get(str(wanted)) if kind == "level" else label_text(wanted)
+        )
+        if label not in known:
+            raise OptionError(f"There is no {noun} {wanted!r}. Pass {kind}={listing(known, 'or')}.")
+        terms = [term for term, own in zip(terms, labels, strict=True) if own == label]
+    return terms
+
+
+def _is_two_level(syntax: Syntax) -> bool:
+    """Whether the model is one that gets the defaults of two levels. Other drafts are drawn as written."""
+    levels = {dict(s.block).get("level") for s in syntax.statements}
+    is_plain = all(s.op not in ("|", "~*~") and "class" not in dict(s.block) for s in syntax.statements)
+    return is_plain and len(levels) == 2 and None not in levels
+
+
+def _by_level(syntax: Syntax, options: Options) -> Iterator[tuple[Block, Parameter]]:
+    count = max(len(s.settings) for s in syntax.statements)
+    groups = block_labels(syntax) or [str(i + 1) for i in range(count) if count > 1]
+    levels = level_labels(syntax)
+    for row in level_parameters(level_blocks(syntax, groups), slopes_in(syntax), options):
+        group, level = divmod(row.block, 2)
+        headers = (("group", groups[group]),) if groups else ()
+        yield (*headers, ("level", levels[level])), row._replace(label=row.label or row.equal)
 
 
 def _blocks(syntax: Syntax) -> Iterator[tuple[Block, list[tuple[Statement, Setting]]]]:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from semkit.diagram.style import Style
 from semkit.diagram.terms import Term
+from semkit.graph.levels import slope_of
 from semkit.graph.table import Status
 from semkit.messages import listing
 
@@ -20,6 +21,8 @@ def edge_text(term: Term, style: Style) -> str:
     parameter = term.parameter
     if style.show == "none":
         return ""
+    if slope := slope_of(parameter):  # Its values are in the panel of level 2.
+        return slope
     if parameter.data and style.show != "standardized":  # No one number stands for every row's own.
         return parameter.data
     if style.show == "labels":

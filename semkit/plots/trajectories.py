@@ -60,6 +60,8 @@ def trajectory_figure(
 
 
 def _check(analysis: Analysis, individuals: int, seed: int | None, level: float) -> None:
+    if "level" in analysis.table.labels:
+        raise ModelError("Trajectories are drawn from a curve in wide form. Reshape with semkit.from_long().")
     if not analysis.table.has_means:
         raise ModelError("The fit has no means to draw. Fit it with growth(), or with meanstructure=True.")
     require_level(level)
