@@ -12,6 +12,7 @@ FIGURES = {
     "political_democracy": [r"Chi-square +40\.179", r"Degrees of freedom +38\n", r"indirect +1\.273 +0\.358"],
     "exploratory_factors": [r"keeps 3 components", r"22\.897 +12", r"x5 +0\.895 +0\.009 +-0\.083"],
     "latent_curve": [r"Model +-875\.970", r" i +251\.405 +6\.632", r" s +10\.467 +1\.502"],
+    "two_level_curve": [r"wide: log-likelihood -875\.970", r"long: log-likelihood -875\.970"],
     "congeneric_tests": [
         r"congeneric +0\.000 +0 +NaN +0\.886 +0\.011",
         r"tau-equivalent +11\.254 +2 +0\.004 +0\.879 +0\.012",
