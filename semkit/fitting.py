@@ -1,7 +1,7 @@
 """The fitting functions: one pass through the pipeline."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import Any, TypeAlias, Unpack
 
@@ -10,9 +10,11 @@ from semkit.data.files import DataLike
 from semkit.errors import ConvergenceError, SemkitWarning
 from semkit.families import analyse
 from semkit.fit import Fit
+from semkit.inference.analysis import Analysis
 from semkit.model import Model
 from semkit.options import FitOptions, read_options
 from semkit.preparation import job_of
+from semkit.preparation import DataLike, Job, job_of
 
 ModelLike: TypeAlias = Model | str | PathLike[str]
 
@@ -36,7 +38,13 @@ def growth(model: ModelLike, data: DataLike = None, **options: Unpack[FitOptions
     return fit_as("growth", model, data, options)
 
 
-def fit_as(kind: str, model: ModelLike, data: DataLike, given: Mapping[str, Any]) -> Fit:
+def fit_as(
+    kind: str,
+    model: ModelLike,
+    data: DataLike,
+    given: Mapping[str, Any],
+    analyse: Callable[[Job], Analysis] = analyse,
+) -> Fit:
     """What every fitting function calls. A warning points at the line that called that function."""
     options = read_options(kind, given)
     model = model if isinstance(model, Model) else Model(model)

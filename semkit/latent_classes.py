@@ -27,13 +27,18 @@ def lca(
     """
     frame, given = as_frame(data), _given("lca", options)
     names, lines = _columns(frame, given, items, covariates)
+    stated, family = declared_items(names, given)
+    return fit_as("sem", "\n".join([*lines, *stated]), frame, given | {"family": family})
+
+
+def declared_items(names: Sequence[str], given: dict[str, Any]) -> tuple[list[str], dict[str, str]]:
+    """Return a line of model text for each item, and family= with the undeclared items as nominal."""
     ordered = names if given.get("ordered") is True else _names(given.get("ordered") or None)
     family = {name: "nominal" for name in names if name not in ordered} | dict(given.get("family", {}))
     has_thresholds = [
         x for x in names if x in ordered or family[x] in ("ordinal", "partial_credit", "guessing")
     ]
-    lines += [f"{quoted(name)} {'| t1' if name in has_thresholds else '~ 1'}" for name in names]
-    return fit_as("sem", "\n".join(lines), frame, given | {"family": family})
+    return [f"{quoted(name)} {'| t1' if name in has_thresholds else '~ 1'}" for name in names], family
 
 
 def lpa(

@@ -1,6 +1,6 @@
 """The analysis of a mixture."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -76,11 +76,11 @@ class MixtureAnalysis(MarginalAnalysis):
         yield from self._class_problems()
         yield from solution_problems(self.solution)
         yield from edge_problems(self.solution)
-        yield from self._boundary_problems()
+        yield from self._boundary_problems(self.solution.runaways)
         yield from integration_problems(self.solution)
 
     def _class_problems(self) -> Iterator[Problem]:
-        sizes, tally = self.shares * self.sample.total, self.tally
+        sizes, tally = self.assignments.sum(0), self.tally
         if empty := where_true(sizes < 0.5):
             yield Problem(
                 f"Class {listing(i + 1 for i in empty)} is empty, so its parameters mean nothing. Take "
@@ -96,10 +96,10 @@ class MixtureAnalysis(MarginalAnalysis):
                 f"higher one may exist. Pass starts={max(4 * tally.starts, 100)}, or take fewer classes."
             )
 
-    def _boundary_problems(self) -> Iterator[Problem]:
+    def _boundary_problems(self, runaways: Sequence[int]) -> Iterator[Problem]:
         """In a mixture, probabilities of 0 and 1 are common and do no harm. Infinite slopes do."""
-        table, empty = self.table, set(where_true(self.shares * self.sample.total < 0.5))
-        rows = [i for i in self.solution.runaways if table.rows[i].block not in empty]
+        table, empty = self.table, set(where_true(self.assignments.sum(0) < 0.5))
+        rows = [i for i in runaways if table.rows[i].block not in empty]
         variables = {
             line.variable: name for name, family in self.families.items() for line in family.lines(name)
         }

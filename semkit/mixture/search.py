@@ -1,5 +1,6 @@
 """The search for a mixture's highest maximum: many starts, thinned early, and the best of them finished."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from semkit.errors import ConvergenceError, IdentificationError
 from semkit.estimation.start import free_parameters
 from semkit.graph.table import Status
 from semkit.marginal.descent import Descent
+from semkit.marginal.families import category_name
 from semkit.marginal.objective import MarginalObjective, MarginalPoint
 from semkit.marginal.plan import MEMBERSHIP
 from semkit.marginal.search import MarginalSolution, Search
@@ -44,7 +46,7 @@ class MixtureSearch:
         self._origin, self._objective, self._max_iter = origin, origin.objective, max_iter
         self._search, self._random = Search(origin, max_iter), np.random.default_rng(seed)
         self._search.require_identified()
-        self._screening = _thinned(origin.objective, self._random)
+        self._screening = self._thinned()
         self._spikes = 0
 
     def solve(self, starts: int, is_exchangeable: bool) -> tuple[MarginalSolution, Tally]:
@@ -80,6 +82,12 @@ class MixtureSearch:
             )
         return self._search.finished(best), tally
 
+    def _thinned(self) -> MarginalObjective:
+        return _thinned(self._objective, self._random)
+
+    def _seeded(self, count: int) -> list[Array]:
+        return seeded_shares(self._screening.strata, count, self._random)
+
     def _centre(self) -> MarginalPoint:
         """Near the fit of one class, unless the user's starts or fixed values set the classes apart."""
         objective = self._screening
@@ -102,7 +110,7 @@ class MixtureSearch:
         wanted = [self._origin.theta[None]] if own else []
         wanted.append(shifted(centre, (count - own) // 4, self._random))
         while left := count - sum(map(len, wanted)):
-            shares = seeded_shares(objective.strata, size := min(left, max(1, _BATCH // cells)), self._random)
+            shares = self._seeded(size := min(left, max(1, _BATCH // cells)))
             wanted.append(fitted_to(objective, np.tile(centre.theta, (size, 1)), shares, 2))
         runs = Runs.between(centre.theta, np.concatenate(wanted))
         for iterations, share in _STAGES:
@@ -157,7 +165,7 @@ class MixtureSearch:
             return found
         # What is measured from class 1, such as logits and latent means, is found again from the posterior.
         shares = [each[:, order] for each in posteriors(point)]
-        theta = free_parameters(objective.structure, _reordered(point, order), user_starts=False)
+        theta = free_parameters(objective.structure, reordered(point, order), user_starts=False)
         for steps in (0, 3, 12):
             start = objective(fitted_to(objective, theta[None], shares, steps)[0])
             if np.isfinite(start.value) and (
@@ -174,19 +182,17 @@ def _loglik(found: Descent) -> float:
     return -found.point.objective.size * float(found.point.value)
 
 
-def _reordered(point: MarginalPoint, order: Index) -> Array:
-    """The slots (C, K) in another order of classes, with the logits against the new first class."""
+def reordered(point: MarginalPoint, order: Index, variables: Sequence[str] = (MEMBERSHIP,)) -> Array:
+    """The slots (C, K) in another order of classes, with these variables' logits against the new first."""
     structure = point.objective.structure
     values, slots = point.state.values[order], structure.layout.slots
-    names = [
-        line.variable
-        for line in point.objective.strata[0].plan.variables.linked[MEMBERSHIP].lines(MEMBERSHIP)
-    ]
-    for _, op, rhs in [key for key in slots if key[0] == names[0]]:
-        if all((name, op, rhs) in slots for name in names):
-            at = [slots[name, op, rhs] for name in names]
-            logits = np.append(0.0, values[0, at])[order]
-            values[:, at] = logits[1:] - logits[0]
+    for variable in variables:
+        names = [category_name(variable, str(k + 1)) for k in range(1, len(order))]
+        for _, op, rhs in [key for key in slots if key[0] == names[0]]:
+            if all((name, op, rhs) in slots for name in names):
+                at = [slots[name, op, rhs] for name in names]
+                logits = np.insert(values[:, at], 0, 0.0, axis=1)[:, order]
+                values[:, at] = logits[:, 1:] - logits[:, :1]
     return values
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from semkit.algebra.threads import threads_for
-from semkit.data.coding import codebook_of, coded_rows
+from semkit.data.coding import Codebook, CodedRows, codebook_of, coded_rows
 from semkit.errors import ConvergenceError, DataError, ModelError, SemkitWarning
 from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.items import item_probabilities
@@ -27,17 +27,10 @@ class LatentClasses(View):
         A row that lacks a covariate has none.
         """
         analysis = self._mixture()
-        if not analysis.solution.converged:
-            raise ConvergenceError("The fit did not converge, so it classifies no rows.", self)
-        frame = self._data if data is None else as_frame(data)
-        if frame is None:
-            raise DataError("The fit holds no rows. Pass those to classify as data.")
         book = codebook_of(analysis.table, analysis.sample, analysis.options)
-        rows = coded_rows(frame, book, is_fitted=data is None)
-        if rows.problems:
-            warnings.warn("\n".join(problem.text for problem in rows.problems), SemkitWarning, stacklevel=2)
+        index, rows = self._rows_to_classify(data, book)
         with threads_for(len(book.variables)):
-            return pd.DataFrame(analysis.posterior_of(rows), frame.index, self._classes(), copy=False)
+            return pd.DataFrame(analysis.posterior_of(rows), index, self._classes(), copy=False)
 
     def classify(self, data: DataLike = None) -> "pd.Series[int]":
         """Each row's most probable class, indexed like the data."""
@@ -55,6 +48,17 @@ class LatentClasses(View):
     def item_probabilities(self) -> pd.DataFrame:
         """A row per class, item and category: its probability within the class, and the standard error."""
         return marked(item_probabilities(self._mixture()), self._analysis)
+
+    def _rows_to_classify(self, data: DataLike, book: Codebook) -> "tuple[pd.Index[int], CodedRows]":
+        if not self._analysis.solution.converged:
+            raise ConvergenceError("The fit did not converge, so it classifies no rows.", self)
+        frame = self._data if data is None else as_frame(data)
+        if frame is None:
+            raise DataError("The fit holds no rows. Pass those to classify as data.")
+        rows = coded_rows(frame, book, is_fitted=data is None)
+        if rows.problems:
+            warnings.warn("\n".join(problem.text for problem in rows.problems), SemkitWarning, stacklevel=3)
+        return frame.index, rows
 
     def _mixture(self) -> MixtureAnalysis:
         if not isinstance(self._analysis, MixtureAnalysis):
