@@ -114,6 +114,9 @@ class Analysis(ABC):
     def solution_problems(self) -> Iterable[Problem]:
         return solution_problems(self.solution)
 
+    def require_paths(self) -> None:  # noqa: B027
+        """Raise ModelError if the table is no path model of the data's columns."""
+
     def implied(self) -> Moments:
         """The implied moments, as users compare them with the sample's."""
         return self.state.moments

@@ -43,6 +43,7 @@ class View:
         return self._analysis
 
     def _block(self, choice: BlockChoice) -> int:
+        self._analysis.require_paths()
         labels = self._analysis.table.labels
         for kind, label in choice.items():
             if kind not in _NOUNS:

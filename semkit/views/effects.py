@@ -39,6 +39,7 @@ class Mediation(View):
         `se` and `pvalue` are found. Specific effects are left out if a group has more than `max_paths`.
         """
         analysis = self._converged("effects")
+        analysis.require_paths()
         table, ci = analysis.table, str(ci).lower()
         _check(ci, draws, seed, max_paths)
         require_level(level)

@@ -41,6 +41,7 @@ class Scoring(View):
         reading the group column. With two levels, `level=1` keeps the variables of that level, and `level=2`
         gives a row per cluster, with the random intercepts.
         """
+        self._analysis.require_paths()
         if method is not None and (method := str(method).lower()) not in METHODS:
             advice = suggestion(method, METHODS, f"The choices are {listing(map(repr, METHODS))}.")
             raise OptionError(f"method={method!r} is not available. {advice}")
@@ -66,6 +67,7 @@ class Scoring(View):
         standing for it, and the predictors are all other variables. The outcomes' own values are never read.
         `se` adds the standard deviation of each outcome about its prediction.
         """
+        self._analysis.require_paths()
         book = self._codebook()
         given = None if predictors is None else _variables(predictors, "predictors", book)
         if outcomes is None:
