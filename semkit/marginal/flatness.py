@@ -8,7 +8,7 @@ from semkit.marginal.descent import root_inverse
 from semkit.marginal.objective import MarginalPoint
 from semkit.messages import listing
 
-_VANISHED = 1e-4  # Rows' worth of information, below which a probability has reached 0 or 1
+_VANISHED = 1e-2  # Rows' worth of information, below which a probability has reached 0 or 1
 # Shares of the complete information. Quadrature leaves less error in the scores' squares than in the Hessian.
 _NO_SCORE = 1e-7
 _NO_CURVATURE = 1e-3
