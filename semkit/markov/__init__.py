@@ -1,0 +1,1 @@
+"""Latent Markov models: a mixture at every wave, whose classes are the states of a chain."""

@@ -1,0 +1,197 @@
+"""The analysis of a latent Markov model: that of a mixture whose rows are persons at waves."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+from scipy import special
+
+from semkit.algebra.dense import Array, Mask, any_along
+from semkit.data.coding import CodedRows
+from semkit.data.sample import Cases
+from semkit.errors import ModelError
+from semkit.inference.delta import Estimates
+from semkit.marginal.analysis import MarginalAnalysis
+from semkit.marginal.plan import MEMBERSHIP
+from semkit.marginal.sample import require_counts
+from semkit.markov.objective import MarkovPoint
+from semkit.markov.panel import Panel
+from semkit.markov.probabilities import covariate_values, state_probabilities
+from semkit.markov.steps import distinct_persons
+from semkit.messages import Problem, Section, WriteUp, counted, listing
+from semkit.mixture.analysis import MixtureAnalysis
+from semkit.results.formats import rounded
+
+_NEVER = 1e-2  # Persons, below which a start or a move has a probability of 0
+
+
+@dataclass(frozen=True, eq=False)
+class MarkovAnalysis(MixtureAnalysis):
+    panel: Panel
+
+    why_no_moments = "a latent Markov model has a set for each state"
+    moments_note = "within a state"
+
+    @property
+    def _point(self) -> MarkovPoint:
+        return cast(MarkovPoint, self.solution.point)
+
+    @cached_property
+    def _posterior(self) -> Array:
+        return self._point.posterior()
+
+    @cached_property
+    def _classified(self) -> tuple[Array, Array]:
+        return np.hstack(list(self._posterior)), np.tile(
+            self._point.objective.persons.weights, self.panel.waves
+        )
+
+    @property
+    def wave_shares(self) -> Array:
+        """The mean posterior probabilities, (T, C)."""
+        return np.asarray(np.average(self._posterior, -1, self._point.objective.persons.weights))
+
+    def require_paths(self) -> None:
+        raise ModelError(
+            "This is for path and factor models, and a latent Markov model is neither. See transitions(), "
+            "state_shares(), item_probabilities(), posterior() and estimates()."
+        )
+
+    def initial(self, at: Mapping[str, float] | None = None) -> Estimates:
+        """(C,)"""
+        shares, errors = state_probabilities(
+            self, MEMBERSHIP, covariate_values(self, self.panel.on_initial, at)
+        )
+        return Estimates(shares[0], errors[0])
+
+    def transitions(self, at: Mapping[str, float] | None = None) -> Estimates:
+        """(T - 1, C, C), from row to column; (1, C, C) if stationary."""
+        values = covariate_values(self, self.panel.on_transitions, at)
+        tables = [state_probabilities(self, name, values) for name in dict.fromkeys(self.panel.moves)]
+        return Estimates(*map(np.array, zip(*tables, strict=True)))
+
+    def posterior_of(self, rows: CodedRows) -> Array:
+        """Return (n, T, C) for any rows; NaN for one that lacks a covariate."""
+        result = np.full((rows.values.shape[1], self.panel.waves, len(self.table.roles)), np.nan)
+        for usable, point in self._points_for(rows):
+            result[usable] = np.moveaxis(point.posterior(), -1, 0)[point.objective.persons.of_rows]
+        return result
+
+    def paths_of(self, rows: CodedRows) -> Array:
+        """Return the states (n, T) on the most probable paths, from 1; NaN as in posterior_of()."""
+        result = np.full((rows.values.shape[1], self.panel.waves), np.nan)
+        for usable, point in self._points_for(rows):
+            result[usable] = 1 + point.paths().T[point.objective.persons.of_rows]
+        return result
+
+    def _points_for(self, rows: CodedRows) -> Iterator[tuple[Mask, MarkovPoint]]:
+        """Yield which rows have all covariates, and the fit on those rows, if there are any."""
+        names, panel = self.sample.variables, self.panel
+        for item in (y for y in panel.items if y in self.families and not self.families[y].categories):
+            for column in panel.items[item]:
+                require_counts(column, rows.values[names.index(column)])
+        if (usable := ~any_along(np.isnan(rows.values[len(panel.answers) :]), 0)).any():
+            persons = distinct_persons(Cases(rows.values[:, usable], np.zeros(len(names))), names)
+            yield usable, self._point.objective.on(persons)(self._point.theta)
+
+    def fit_measures(self) -> dict[str, float]:
+        """The classes of entropy and ICL are the paths. Given the data, the states are still a chain."""
+        objective, states, uncertainty = self._point.objective, len(self.table.roles), 0.0
+        for persons, _, chances in self._point.smoothed():
+            own = special.entr(chances[0]).sum((0, 1, 2))
+            for move in (
+                chance[0] for step, chance in zip(objective.steps, chances, strict=True) if step.is_move
+            ):
+                own += special.entr(move).sum((0, 1)) - special.entr(move.sum(1)).sum(0)
+            uncertainty += float(own @ objective.persons.weights[persons])
+        most = objective.size * self.panel.waves * np.log(states)
+        measures = MarginalAnalysis.fit_measures(self)
+        entropy = 1 - uncertainty / most if states > 1 else np.nan
+        return measures | {"entropy": entropy, "icl": measures["bic"] + 2 * uncertainty}
+
+    def _boundary_problems(self, runaways: Sequence[int]) -> Iterator[Problem]:
+        """Name a start or a move that never happens by its states, and not by its logits."""
+        rows, least = self.table.rows, _NEVER / self.sample.total
+        variables = {
+            line.variable: name for name, family in self.families.items() for line in family.lines(name)
+        }
+        found = {variables.get(rows[i].lhs) for i in runaways}
+        never: dict[tuple[str | None, int], list[str]] = {}
+        if MEMBERSHIP in found and (starts := np.flatnonzero(self.initial()[0] < least).tolist()):
+            never[MEMBERSHIP, 0] = [f"starting in state {k + 1}" for k in starts]
+        moves = list(dict.fromkeys(self.panel.moves))
+        for t, i, j in np.argwhere(self.transitions()[0] < least).tolist() if found & {*moves} else ():
+            move = f"staying in state {i + 1}" if i == j else f"moving from state {i + 1} to {j + 1}"
+            never.setdefault((moves[t], i), []).append(
+                move + f" at wave {t + 2}" * (not self.panel.stationary)
+            )
+        if never:
+            yield Problem(
+                "The probability has reached 0, and is held there, for "
+                f"{listing((text for texts in never.values() for text in texts), most=30)}. Those logits "
+                "count in npar, but their values and standard errors mean nothing.",
+                False,
+            )
+        yield from super()._boundary_problems(
+            [i for i in runaways if (variables.get(rows[i].lhs), rows[i].block) not in never]
+        )
+
+    def sections(self) -> Iterator[Section]:
+        panel, states = self.panel, [f"State {k + 1}" for k in range(len(self.table.roles))]
+        rows = [
+            ("States", str(len(states))),
+            ("Waves", str(panel.waves)),
+            ("Transitions", "equal over waves" if panel.stationary else "free by wave"),
+        ]
+        search = (row for section in super().sections() if section.title == "Mixture" for row in section.rows)
+        key = (
+            "Among the parameters, a class is a state. Against state 1, class[k] is the logit of starting in "
+            f"state k, and {panel.moves[0]}[k] that of moving to k from the class that it is listed under."
+        )
+        yield Section("Latent Markov model", [*rows, *search], paragraphs=[key] * (len(states) > 1))
+        if len(states) == 1:
+            return
+        by_wave = [(f"Wave {t + 1}", *map(rounded, shares)) for t, shares in enumerate(self.wave_shares)]
+        yield Section("Shares of the states", by_wave, states)
+        for t, table in enumerate(zip(*self.transitions(), strict=True)):
+            title = "Transition probabilities" + f", wave {t + 1} to {t + 2}" * (not panel.stationary)
+            title += ", at the covariates' means" * bool(panel.on_transitions)
+            moves = [
+                (f"From {state.lower()}", *map(_with_error, shares, errors))
+                for state, shares, errors in zip(states, *table, strict=True)
+            ]
+            yield Section(title, moves, [f"To {state.lower()}" for state in states])
+
+    def write_up(self) -> WriteUp:
+        panel, states, tally = self.panel, len(self.table.roles), self.tally
+        linked = {name: family for name, family in self.families.items() if name in panel.items}
+        sentences = [
+            f"A first-order latent Markov model with {counted(states, 'state')} was fitted to "
+            f"{counted(len(panel.items), 'item')} at {panel.waves} waves. The items were independent given "
+            "the state, and their parameters were held equal over waves.",
+            *MarginalAnalysis.write_up(replace(self, families=linked)).sentences,
+        ]
+        if normal := [name for name in panel.items if name not in self.families]:
+            spread = "free to differ" if "residuals" in (self.options.class_free or ()) else "equal"
+            sentences.append(
+                f"A normal model was used for {listing(normal)}, with variances {spread} across states."
+            )
+        if states > 1:
+            moves = "held equal over" if panel.stationary else "free to differ between"
+            sentences.append(f"Transition probabilities were {moves} waves.")
+            for what, names in (
+                ("The initial state was", panel.on_initial),
+                ("Transitions were", panel.on_transitions),
+            ):
+                sentences += [f"{what} regressed on {listing(names)} by multinomial logits."] * bool(names)
+            sentences.append(
+                f"Of {counted(tally.starts, 'random start')}, {len(tally.logliks)} went on to a maximum and "
+                f"{tally.reached} reached the best. States were numbered by their share at the first wave."
+            )
+        return WriteUp(sentences)
+
+
+def _with_error(share: float, error: float) -> str:
+    return rounded(share) + f" ({rounded(error)})" * bool(error >= 0)
