@@ -25,6 +25,7 @@ from semkit.fitting import cfa, growth, sem
 from semkit.irt import irt
 from semkit.ladder import Invariance, invariance
 from semkit.latent_classes import lca, lpa
+from semkit.latent_states import latent_markov
 from semkit.model import Model
 from semkit.options import FitOptions
 from semkit.planning import power, rmsea_power
@@ -67,6 +68,7 @@ __all__ = [
     "growth",
     "invariance",
     "irt",
+    "latent_markov",
     "lca",
     "lpa",
     "lower_triangle",

@@ -14,7 +14,6 @@ from semkit.results.document import Summary
 from semkit.results.matrices import LabelledMoments
 from semkit.results.summary import summary
 from semkit.views.base import BlockChoice
-from semkit.views.classes import LatentClasses
 from semkit.views.effects import Mediation
 from semkit.views.hypotheses import Hypotheses
 from semkit.views.items import ItemResponses
@@ -25,6 +24,7 @@ from semkit.views.levels import TwoLevels
 from semkit.views.scores import Scoring
 from semkit.views.slopes import Moderation
 from semkit.views.factors import FactorViews
+from semkit.views.states import LatentStates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from semkit.diagram import Diagram, DiagramOptions
 
 
-class Fit(FactorViews, Hypotheses, ItemResponses, LatentClasses, Mediation, Moderation, Publishing, Reliability, Resampling, Scoring, TwoLevels):
+class Fit(FactorViews, Hypotheses, ItemResponses, LatentStates, Mediation, Moderation, Publishing, Reliability, Resampling, Scoring, TwoLevels):
     """A fitted model, as cfa(), sem() and growth() return it. Every table is a fresh copy."""
 
     @property
@@ -110,6 +110,7 @@ class Fit(FactorViews, Hypotheses, ItemResponses, LatentClasses, Mediation, Mode
         """The path diagram with the estimates on it, to save or to show in a notebook."""
         from semkit.diagram import fit_diagram  # On use, so that importing semkit stays quick.
 
+        self._analysis.require_paths()
         return fit_diagram(self, tables.reported_rows(self._analysis.table), options)
 
     def plot_trajectories(
@@ -130,6 +131,7 @@ class Fit(FactorViews, Hypotheses, ItemResponses, LatentClasses, Mediation, Mode
         """
         from semkit.plots.trajectories import trajectory_figure
 
+        self._analysis.require_paths()
         blocks = range(max(len(self.groups), 1)) if group is None else [self._block({"group": group})]
         return trajectory_figure(
             self._analysis, blocks, outcomes, times, individuals, seed, level, (xlabel, ylabel)
