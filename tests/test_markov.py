@@ -1,0 +1,390 @@
+"""Latent Markov models, against depmixS4 and against a likelihood that is summed over all paths."""
+
+import json
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+import semkit
+from semkit.markov import objective, search
+
+HERE = Path(__file__).parent
+ABC = [[f"{item}{t}" for item in "abc"] for t in range(1, 5)]
+FAMILY = {"o": "ordinal", "k": "poisson", "y": "normal"}
+START = np.array([0.5, 0.3, 0.2])
+MOVES = np.array(
+    [
+        [[0.7, 0.2, 0.1], [0.15, 0.7, 0.15], [0.1, 0.2, 0.7]],
+        [[0.3, 0.5, 0.2], [0.1, 0.5, 0.4], [0.4, 0.2, 0.4]],
+    ]
+)
+
+
+def drawn(random, chances):
+    return (random.random((len(chances), 1)) > chances.cumsum(1)).sum(1)
+
+
+def simulated(n, seed, moves=MOVES, start=START, slope=0.0, gaps=0.0):
+    """A nominal, an ordinal, a count and a normal item. `slope` is that of x on the logit of state 2."""
+    random = np.random.default_rng(seed)
+    data = {"x": random.normal(2, 1, n), "z": random.integers(0, 2, n)}
+    tilt = np.exp(slope * (data["x"][:, None] - 2) * (np.arange(len(start)) == 1))
+    chances = np.tile(start, (n, 1))
+    for t in range(1, len(moves) + 2):
+        state = drawn(random, chances * tilt / (chances * tilt).sum(1, keepdims=True))
+        wave = {
+            "u": drawn(random, (0.15 + 0.55 * np.eye(3))[state]),
+            "o": np.digitize(1.5 * state + random.logistic(size=n), [0.5, 2.0]),
+            "k": random.poisson(1.0 + 2 * state),
+            "y": random.normal(10 + 2.5 * state, 1 + 0.1 * state),
+        }
+        absent = random.random(n) < gaps
+        data |= {f"{y}{t}": np.where(absent | (random.random(n) < gaps), np.nan, v) for y, v in wave.items()}
+        chances = moves[(t - 1) % len(moves)][state]
+    return pd.DataFrame(data)
+
+
+def fitted(data, states, waves=3, items="uoky", **options):
+    columns = {y: [f"{y}{t + 1}" for t in range(waves)] for y in items}
+    family = {y: kind for y, kind in FAMILY.items() if y in items}
+    return semkit.latent_markov(data, waves=columns, states=states, family=family, **{"starts": 8} | options)
+
+
+class AllPaths:
+    """The likelihood by its definition, as a function of the fit's distinct parameters."""
+
+    def __init__(self, fit, data, waves=3):
+        table = fit.estimates()
+        table = table[~table["lhs"].isin(["x", "z"]) & (table["se"] > 0)]
+        self.theta, first, at = np.unique(table["est"], return_index=True, return_inverse=True)
+        self.se = table["se"].to_numpy()[first]
+        self.at = dict(
+            zip(
+                zip(table["lhs"], table["op"], table["rhs"], table["latent_class"] - 1, strict=True),
+                at,
+                strict=True,
+            )
+        )
+        self.columns = {name: column.to_numpy() for name, column in data.items()}
+        given = np.array([[data[f"{item}{t + 1}"] for t in range(waves)] for item in "uoky"])
+        self.filled, self.seen = np.nan_to_num(given), ~np.isnan(given)
+        self.factorials = special.gammaln(self.filled[2] + 1)
+        self.states = table["latent_class"].max()
+        self.n = len(data) if any(key[1] == "~" for key in self.at) else 1
+        self.paths = np.array(list(product(range(self.states), repeat=waves)))
+
+    def logits(self, theta, name, state, labels):
+        """Log-probabilities of a nominal variable, (categories, n or 1)."""
+        lines = np.zeros((len(labels) + 1, self.n))
+        for (lhs, _, rhs, block), i in self.at.items():
+            for k, label in enumerate(labels):
+                if block == state and lhs == f"{name}[{label}]":
+                    lines[k + 1] += theta[i] * (self.columns[rhs] if rhs else 1)
+        return lines - np.log(np.exp(lines).sum(0))
+
+    def moves(self, theta, t):
+        name = "next" if ("next[2]", "~1", "", 0) in self.at else f"wave{t + 1}"
+        return np.array([self.logits(theta, name, i, range(2, self.states + 1)) for i in range(self.states)])
+
+    def answers(self, theta, state):
+        """(waves, n)"""
+
+        def value(*key):
+            return theta[self.at[*key, state]]
+
+        u, o, k, y = self.filled
+        below = special.expit([-np.inf, value("o", "|", "t1"), value("o", "|", "t2"), np.inf])
+        rate, mean, variance = np.exp(value("k", "~1", "")), value("y", "~1", ""), value("y", "~~", "y")
+        logs = [
+            self.logits(theta, "u", state, (1, 2))[u.astype(int), 0],
+            np.log(np.diff(below))[o.astype(int)],
+            k * np.log(rate) - rate - self.factorials,
+            -0.5 * ((y - mean) ** 2 / variance + np.log(2 * np.pi * variance)),
+        ]
+        return (self.seen * logs).sum(0)
+
+    def joint(self, theta):
+        """The log-probability of each path with each person's answers, (paths, n)."""
+        paths, answers = self.paths.T, np.array([self.answers(theta, state) for state in range(self.states)])
+        total = self.logits(theta, "class", 0, range(2, self.states + 1))[paths[0]]
+        for t, states in enumerate(paths):
+            total = total + answers[states, t] + (self.moves(theta, t)[paths[t - 1], states] if t else 0)
+        return total
+
+    def loglik(self, theta):
+        return np.log(np.exp(self.joint(theta)).sum(0))
+
+    def jacobian(self, function, theta):
+        steps = 1e-3 * np.diag(self.se)
+        return np.array([(function(theta + h) - function(theta - h)) / (2 * h.sum()) for h in steps])
+
+    def information(self, weights):
+        steps, size = 2e-3 * np.diag(self.se), len(self.se)
+        result = np.zeros((size, size))
+
+        def bend(h):
+            return -weights @ (self.loglik(self.theta + h) + self.loglik(self.theta - h) - 2 * centre)
+
+        centre = self.loglik(self.theta)
+        own = [bend(h) for h in steps]
+        for i, j in zip(*np.triu_indices(size), strict=True):
+            both = bend(steps[i] + steps[j]) - own[i] - own[j]
+            result[i, j] = result[j, i] = both / (2 * steps[i, i] * steps[j, j])
+        return result
+
+
+@pytest.fixture(scope="module")
+def panel():
+    return pd.read_csv(HERE / "data" / "panel_states.csv")
+
+
+@pytest.fixture(scope="module")
+def plain(panel):
+    return semkit.latent_markov(panel, waves=ABC, states=2)
+
+
+@pytest.fixture(scope="module")
+def by_wave():
+    data = simulated(500, 1, gaps=0.1)
+    data = data.dropna(subset=data.columns[2:], how="all")
+    fit = fitted(data, 3, stationary=False, variances="varying")
+    return data, fit, AllPaths(fit, data)
+
+
+def test_matches_depmix(plain):
+    expected = json.loads((HERE / "reference" / "markov" / "depmix.json").read_text())
+
+    assert plain.fit_measures()["logl"] == pytest.approx(expected["logl"], abs=1e-4)
+    assert (plain.fit_measures()["npar"], plain.nobs) == (expected["npar"], 400)
+    np.testing.assert_allclose(plain.transitions(), expected["transitions"], atol=1e-4)
+
+
+def test_transitions_by_wave_maximise_the_sum_over_paths(by_wave):
+    _, fit, brute = by_wave
+    moves = [np.exp(brute.moves(brute.theta, t)[..., 0]) for t in (1, 2)]
+
+    assert fit.fit_measures()["npar"] == len(brute.theta) == 2 + 12 + 3 * 7
+    assert fit.fit_measures()["logl"] == pytest.approx(brute.loglik(brute.theta).sum(), abs=1e-7)
+    assert np.abs(brute.jacobian(brute.loglik, brute.theta).sum(1) * brute.se).max() < 2e-3
+    np.testing.assert_allclose(fit.transitions(), np.vstack(moves), atol=1e-12)
+    assert fit.transitions().index.tolist() == list(product((2, 3), (1, 2, 3)))
+
+
+def test_errors_match_finite_differences(by_wave):
+    data, fit, brute = by_wave
+    cov = np.linalg.inv(brute.information(np.ones(len(data))))
+    slopes = brute.jacobian(
+        lambda theta: np.exp([brute.moves(theta, t)[..., 0] for t in (1, 2)]).ravel(), brute.theta
+    )
+
+    np.testing.assert_allclose(brute.se, np.sqrt(cov.diagonal()), rtol=1e-4)
+    np.testing.assert_allclose(
+        fit.transitions(se=True)["se"], np.sqrt((slopes.T @ cov @ slopes).diagonal()), rtol=1e-4
+    )
+
+
+def test_posterior_paths_and_entropy_match_the_sum_over_paths(by_wave):
+    data, fit, brute = by_wave
+    chances = special.softmax(brute.joint(brute.theta), 0)
+    expected = np.einsum("pn,ptc->ntc", chances, np.eye(3)[brute.paths])
+
+    np.testing.assert_allclose(fit.posterior(), expected.reshape(-1, 3), atol=1e-10)
+    np.testing.assert_allclose(fit.state_shares(), expected.mean(0), atol=1e-10)
+    np.testing.assert_allclose(fit.initial_probabilities()["probability"], expected.mean(0)[0], atol=1e-4)
+    np.testing.assert_array_equal(fit.most_probable_paths().astype(int), 1 + brute.paths[chances.argmax(0)])
+    assert fit.fit_measures()["entropy"] == pytest.approx(
+        1 - special.entr(chances).sum() / len(data) / np.log(27)
+    )
+
+
+@pytest.mark.parametrize(
+    "design", [{"cluster": "school", "stationary": False}, {}], ids=["clusters", "weights"]
+)
+def test_covariates_and_sandwich_match_the_sum_over_paths(design):
+    moves = np.array([[[0.7, 0.3], [0.3, 0.7]]] * 2)
+    data = simulated(400, 2, moves, np.array([0.3, 0.7]), slope=0.7, gaps=0.05)
+    random = np.random.default_rng(0)
+    data = data.assign(w=random.uniform(0.5, 2, 400), school=random.integers(0, 40, 400))
+    fit = fitted(
+        data, 2, covariates={"initial": ["x", "z"], "transitions": "x"}, sampling_weights="w", **design
+    )
+    brute, weights = AllPaths(fit, data), (data["w"] / data["w"].mean()).to_numpy()
+    scores = pd.DataFrame((brute.jacobian(brute.loglik, brute.theta) * weights).T)
+    totals = (scores.groupby(data["school"]).sum() * np.sqrt(40 / 39) if design else scores).to_numpy()
+    bread = np.linalg.inv(brute.information(weights))
+
+    assert fit.fit_measures()["npar"] == len(brute.theta) == 13 + 3 + (8 if design else 4)
+    assert fit.fit_measures()["logl"] == pytest.approx(brute.loglik(brute.theta) @ weights, abs=1e-7)
+    assert np.abs(scores.sum() * brute.se).max() < 2e-3
+    np.testing.assert_allclose(brute.se, np.sqrt((bread @ totals.T @ totals @ bread).diagonal()), rtol=1e-4)
+    np.testing.assert_allclose(
+        fit.transitions(at={"x": data["x"][0]})[-2:], np.exp(brute.moves(brute.theta, 2)[..., 0])
+    )
+
+
+def test_recovers_simulated_parameters_from_thinned_starts(monkeypatch):
+    monkeypatch.setattr(search, "_MOST_ANSWERS", 3000)
+    fit = fitted(simulated(4000, 3, gaps=0.1), 3, stationary=False, variances="varying")
+    moves, start = fit.transitions(se=True), fit.initial_probabilities()
+    items = fit.item_probabilities().query("item == 'u'")
+
+    assert moves["se"].max() < 0.03
+    for table, truth in ((moves, MOVES), (start, START), (items, 0.15 + 0.55 * np.eye(3))):
+        assert (np.abs(table["probability"] - truth.ravel()) < 3.5 * table["se"]).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_seed_row_order_and_chunks_change_nothing(by_wave, seed, monkeypatch):
+    data, fit, _ = by_wave
+    monkeypatch.setattr(objective, "_CHUNK", 2**12)
+    other = fitted(
+        data.sample(frac=1, random_state=seed), 3, stationary=False, variances="varying", seed=seed + 1
+    )
+
+    assert other.state_shares().loc[1].is_monotonic_decreasing
+    np.testing.assert_allclose(other.estimates()[["est", "se"]], fit.estimates()[["est", "se"]], atol=1e-3)
+
+
+def test_frequencies_and_text_are_the_same_data(panel):
+    counted = panel.replace({1: "a", 2: "b", 3: "c"}).value_counts().reset_index()
+    fit = semkit.latent_markov(counted, waves=ABC, states=2, frequency="count", se="robust")
+    whole = semkit.latent_markov(panel, waves=ABC, states=2, se="robust")
+
+    pd.testing.assert_series_equal(fit.fit_measures(), whole.fit_measures(), rtol=1e-4)
+    np.testing.assert_allclose(fit.transitions(se=True), whole.transitions(se=True), atol=1e-4)
+
+
+def test_one_state_is_independence(panel):
+    fit = semkit.latent_markov(panel.assign(x=range(400)), waves=ABC, states=1, covariates="x")
+    counts = [panel.filter(like=item).stack().value_counts() for item in "abc"]
+
+    assert fit.fit_measures()["logl"] == pytest.approx(sum(n @ np.log(n / n.sum()) for n in counts))
+    assert fit.transitions().to_numpy().tolist() == [[1]]
+    assert fit.most_probable_paths().shape == (400, 4)
+    assert "States" in fit.summary()
+
+
+def test_long_chains_do_not_underflow():
+    moves = np.array([[[0.9, 0.1], [0.2, 0.8]]] * 499)
+    fit = fitted(simulated(5, 4, moves, np.array([0.9, 0.1])), 2, 500, "y", starts=2)
+    table = fit.transitions(se=True)
+
+    assert fit.fit_measures()["logl"] / 5 < -709
+    assert (np.abs(table["probability"] - moves[0].ravel()) < 3.5 * table["se"]).all()
+
+
+def test_a_move_that_never_happens_is_named():
+    data = simulated(300, 5, np.array([[[0.7, 0.3], [0.0, 1.0]]] * 2), np.array([0.8, 0.2]))
+    data[["y1", "y2", "y3"]] = np.sort(data[["y1", "y2", "y3"]], 1)
+    fit = fitted(data, 2, items="y")
+
+    assert fit.transitions().loc[2, 1] < 1e-6
+    assert len(fit.problems) == 1
+    assert "moving from state 2 to 1" in fit.problems[0]
+    assert fit.transitions(se=True)["se"][0] > 0.01
+
+
+def test_a_boundary_that_is_approached_slowly_is_no_lack_of_identification(plain, panel):
+    fit = semkit.latent_markov(panel, waves=ABC, states=3)
+
+    assert fit.fit_measures()["logl"] > plain.fit_measures()["logl"]
+    assert any("c1 in class 3" in problem for problem in fit.problems)
+
+
+def test_new_rows(plain, panel):
+    new = panel.iloc[[7, 3, 3]].astype(float).set_axis(["p", "q", "none"])
+    new.loc["none"] = np.nan
+    posterior, start = plain.posterior(new), plain.initial_probabilities()["probability"]
+
+    np.testing.assert_allclose(posterior.loc["p"], plain.posterior().loc[7])
+    np.testing.assert_allclose(posterior.loc["none", 2], start.to_numpy() @ plain.transitions().to_numpy())
+    np.testing.assert_allclose(plain.posterior(new[:1]), posterior[:4])
+    assert plain.classify(new).unstack().shape == plain.most_probable_paths(new).shape == (3, 4)
+    with pytest.raises(semkit.DataError, match="b3 is 9"):
+        plain.posterior(new.assign(b3=9))
+
+
+def test_missing_rows_waves_and_covariates(panel):
+    data = panel.assign(x=np.arange(400) % 3.0).astype(float)
+    data.loc[0, panel.columns], data.loc[1, "a2"], data.loc[2, "x"] = np.nan, np.nan, np.nan
+    listwise = semkit.latent_markov(data, waves=ABC, states=2, covariates="x", missing="listwise", starts=4)
+    ranked = panel.astype(pd.CategoricalDtype([3, 2, 1], ordered=True)).assign(
+        **dict.fromkeys(ABC[0], np.nan)
+    )
+    unasked = semkit.latent_markov(ranked, waves=[ABC[1], ABC[0], *ABC[2:]], states=2, ordered=True, starts=4)
+
+    assert listwise.nobs == 397
+    assert listwise.most_probable_paths().isna().any(axis=1).to_numpy().nonzero()[0].tolist() == [2]
+    assert semkit.latent_markov(data, waves=ABC, states=2, starts=4).nobs == 399
+    assert unasked.item_probabilities().query("item == 'c2'")["category"].tolist() == [3, 2, 1] * 2
+    with pytest.raises(semkit.DataError, match=r"missing in x \(1\)"):
+        semkit.latent_markov(data, waves=ABC, states=2, covariates="x")
+
+
+def test_summary_and_report(plain, tmp_path):
+    plain.report(tmp_path / "report.html")
+
+    assert "0.835 (0.016)" in plain.summary()
+    assert "Reached the best" in plain.summary()
+    assert "2 states was fitted to 3 items at 4 waves" in plain.methods()
+    assert "model was used for a1, b1 and c1." in plain.methods()
+    assert "Transition probabilities" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        *(
+            "matrices",
+            "implied",
+            "residuals",
+            "r_squared",
+            "coverage",
+            "diagram",
+            "plot_trajectories",
+            "items",
+        ),
+        *("scores", "predict", "effects", "reliability", "htmt", "modification_indices", "score_test"),
+    ],
+)
+def test_methods_that_do_not_apply(plain, method):
+    with pytest.raises(semkit.ModelError, match=r"latent Markov model|this kind of model"):
+        getattr(plain, method)()
+
+
+def test_other_fits_have_no_transitions(panel):
+    with pytest.raises(semkit.ModelError, match="latent_markov"):
+        semkit.lca(panel, items=ABC[0], classes=1).transitions()
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"waves": ABC[:1]}, "at least two waves"),
+        ({"waves": [["a1", "b1"], ["a2"]]}, "2 and 1 columns"),
+        ({"waves": [["a1", "b1"], ["a2", "b1"]]}, "b1 more than once"),
+        ({"waves": [["a1", "b1"], ["a2", "b22"]]}, "Did you mean 'b2'"),
+        ({"waves": [{"a1", "b1"}, {"a2", "b2"}]}, "no order"),
+        ({"waves": {"next": ["a1", "a2", "a3"]}}, "needs next as a name"),
+        ({"waves": ["a1", "a2"]}, "5 free parameters for 3 free cells"),
+        ({"states": 0}, "states must be"),
+        ({"stationary": "no"}, "True or False"),
+        ({"classes": 2}, "Pass states="),
+        ({"group": "a1"}, "does not go with group="),
+        ({"std_lv": True}, "does not go with std_lv="),
+        ({"estimator": "WLSMV"}, "needs a likelihood"),
+        ({"missing": "pairwise"}, "pairwise"),
+        ({"variances": "varying"}, "needs normal"),
+        ({"family": {"a2": "poisson"}}, "family= names 'a2'"),
+        ({"covariates": "a2"}, "cannot also be a covariate"),
+        ({"covariates": {"first": "x"}}, "'initial' and 'transitions'"),
+        ({"strats": 3}, "Did you mean 'starts'"),
+    ],
+)
+def test_bad_input(panel, given, message):
+    with pytest.raises(semkit.SemkitError, match=message):
+        semkit.latent_markov(panel, **{"waves": ABC, "states": 2} | given)
