@@ -21,7 +21,10 @@ def simulated(
 ) -> pd.DataFrame:
     """`column` is to hold the groups. Covariates are drawn from the fitted rows of each group."""
     sample, products = model.sample, model.roles(0).products
-    parts = [_group(model, group, size, generator) for group, size in enumerate(sizes)]
+    parts = [
+        drawn_given(model, group, _covariates(model, group, size, generator), size, generator)
+        for group, size in enumerate(sizes)
+    ]
     columns: dict[str, Any] = {}
     for name in sample.variables:
         values = np.concatenate([part[name] for part in parts])
@@ -35,12 +38,13 @@ def simulated(
     return pd.DataFrame(columns)
 
 
-def _group(model: Frozen, group: int, size: int, generator: np.random.Generator) -> dict[str, Array]:
+def drawn_given(
+    model: Frozen, group: int, covariates: dict[str, Array], size: int, generator: np.random.Generator
+) -> dict[str, Array]:
+    """Return every variable's values or codes, (size,), for rows with these covariates."""
     plan, roles = model.plan(group), model.roles(group)
     flat = Reduced(plan.formula, model.values[model.blocks(group)]).flat
-    values = dict.fromkeys(model.sample.variables, np.zeros(size)) | _covariates(
-        model, group, size, generator
-    )
+    values = dict.fromkeys(model.sample.variables, np.zeros(size)) | covariates
     axes = dict(enumerate(generator.standard_normal((len(plan.axes), 1, 1, size))))
     seed = int(generator.integers(2**63))
     # An observed predictor acts by its value. Each round has the same luck, and settles at least one more.
