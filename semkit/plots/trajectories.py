@@ -13,12 +13,12 @@ from scipy import special
 from semkit.errors import ModelError, OptionError
 from semkit.inference.analysis import Analysis
 from semkit.results.tables import NOT_CONVERGED, require_level
-from semkit.results.trajectories import Trajectory, processes_in, trajectory
+from semkit.results.trajectories import Process, Trajectory, processes_in, trajectory
 from semkit.templates.arguments import names, one_for_each_wave, rising
 
 FITTED, INDIVIDUAL = "#0b5394", "#b5b5b5"  # They stay apart in grey print too.
 _MOST_COLUMNS = 3
-_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # A name with two $ signs is no formula.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # A name with two $ signs is no formula.
 
 
 def trajectory_figure(
@@ -31,12 +31,7 @@ def trajectory_figure(
     level: float,
     labels: tuple[str | None, str | None],
 ) -> Figure:
-    _check(analysis, individuals, seed, level)
-    processes = processes_in(analysis, None if outcomes is None else names("outcomes", outcomes, 2))
-    if times is not None:
-        times = rising("times", times)
-        for process in processes:
-            one_for_each_wave("times", times, len(process.waves))
+    processes, times = checked_processes(analysis, outcomes, times, individuals, seed, level)
     columns = min(len(blocks), _MOST_COLUMNS if len(blocks) != 4 else 2)
     lines = -(-len(blocks) // columns)
     size = (max(5.8, 0.7 + 3.0 * columns), 0.9 + 2.8 * lines * len(processes))
@@ -50,16 +45,23 @@ def trajectory_figure(
             shown = trajectory(analysis, process, block, times)
             _draw_individuals(axes, shown, individuals, random)
             _draw_means(axes, shown, level)
-            _label(axes, shown, *labels, is_leftmost=j % columns == 0)
+            label_axes(axes, shown, *labels, is_leftmost=j % columns == 0)
             if analysis.sample.groups:
-                axes.set_title(_group_title(analysis, block), fontsize=10, **_PLAIN)
+                axes.set_title(_group_title(analysis, block), fontsize=10, **PLAIN)
     _legend(figure)
     if not analysis.solution.converged:
         figure.suptitle(NOT_CONVERGED)
     return figure
 
 
-def _check(analysis: Analysis, individuals: int, seed: int | None, level: float) -> None:
+def checked_processes(
+    analysis: Analysis,
+    outcomes: Sequence[str] | None,
+    times: Sequence[float] | None,
+    individuals: int,
+    seed: int | None,
+    level: float,
+) -> tuple[list[Process], Sequence[float] | None]:
     if "level" in analysis.table.labels:
         raise ModelError("Trajectories are drawn from a curve in wide form. Reshape with semkit.from_long().")
     if not analysis.table.has_means:
@@ -68,6 +70,12 @@ def _check(analysis: Analysis, individuals: int, seed: int | None, level: float)
     for option, value in (("individuals", individuals), ("seed", 0 if seed is None else seed)):
         if isinstance(value, bool) or not isinstance(value, Integral) or value < 0:
             raise OptionError(f"{option} must be a whole number, 0 or more, not {value!r}.")
+    processes = processes_in(analysis, None if outcomes is None else names("outcomes", outcomes, 2))
+    if times is not None:
+        times = rising("times", times)
+        for process in processes:
+            one_for_each_wave("times", times, len(process.waves))
+    return processes, times
 
 
 def _group_title(analysis: Analysis, block: int) -> str:
@@ -117,7 +125,9 @@ def _draw_means(axes: Axes, shown: Trajectory, level: float) -> None:
     axes.plot(times, mean, color=FITTED, linewidth=1.6, zorder=3, label="Fitted mean")
 
 
-def _label(axes: Axes, shown: Trajectory, xlabel: str | None, ylabel: str | None, is_leftmost: bool) -> None:
+def label_axes(
+    axes: Axes, shown: Trajectory, xlabel: str | None, ylabel: str | None, is_leftmost: bool
+) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(labelsize=9, labelleft=is_leftmost)
     ticks = shown.ticks
@@ -126,10 +136,10 @@ def _label(axes: Axes, shown: Trajectory, xlabel: str | None, ylabel: str | None
     elif not shown.is_timed:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_xlabel(
-        ("Time" if shown.is_timed else "Wave") if xlabel is None else xlabel, fontsize=10, **_PLAIN
+        ("Time" if shown.is_timed else "Wave") if xlabel is None else xlabel, fontsize=10, **PLAIN
     )
     if is_leftmost:
-        axes.set_ylabel(_measure_name(shown) if ylabel is None else ylabel, fontsize=10, **_PLAIN)
+        axes.set_ylabel(_measure_name(shown) if ylabel is None else ylabel, fontsize=10, **PLAIN)
 
 
 def _measure_name(shown: Trajectory) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from semkit.graph.table import Parameter, Status
+from semkit.graph.table import Parameter, ParameterTable, Status
 from semkit.inference.analysis import Analysis
 from semkit.messages import Section
 from semkit.results import tables
@@ -28,21 +28,28 @@ def parameter_sections(analysis: Analysis) -> Iterator[Section]:
     reported = tables.reported_rows(table)
     results = list(tables.estimates(analysis, 0.95).itertuples())
     suffix = "" if analysis.solution.converged else f" ({tables.NOT_CONVERGED})"
-    blocks: list[dict[str, list[tuple[Parameter, Any]]]] = [
-        {kind: [] for kind in TITLES} for _ in table.roles
-    ]
+    blocks: list[list[tuple[Parameter, Any]]] = [[] for _ in table.roles]
     for row, result in zip(reported, results, strict=False):
         if is_shown(row):
-            blocks[row.block][kind_shown(row)].append((row, result))
-    for block, kinds in enumerate(blocks):
+            blocks[row.block].append((row, result))
+    for block, rows in enumerate(blocks):
         explained = r_squared(analysis, block)
         ending = (f", {table.block_name(block)}" if table.labels else "") + suffix
-        for kind, rows in kinds.items():
-            if rows:
-                yield Section(TITLES[kind] + ending, list(_lines(kind, rows, set(explained.index))), _HEADER)
+        yield from kind_sections(rows, ending, set(explained.index))
         if len(explained):
             yield Section("R-square" + ending, [(str(name), rounded(r)) for name, r in explained.items()])
-    if defined := results[len(reported) :]:
+    yield from formula_sections(table, results[len(reported) :], suffix)
+
+
+def kind_sections(rows: list[tuple[Parameter, Any]], ending: str, dependent: set[str]) -> Iterator[Section]:
+    """Each of the table's rows comes with its row of estimates()."""
+    for kind, title in TITLES.items():
+        if own := [each for each in rows if kind_shown(each[0]) == kind]:
+            yield Section(title + ending, list(_lines(kind, own, dependent)), _HEADER)
+
+
+def formula_sections(table: ParameterTable, defined: list[Any], suffix: str) -> Iterator[Section]:
+    if defined:
         yield Section("Defined parameters" + suffix, [(str(r.lhs), *_cells(r)) for r in defined], _HEADER)
     if table.formulas.constraints:
         yield Section("Constraints", [(str(constraint),) for constraint in table.formulas.constraints])

@@ -74,7 +74,7 @@ def processes_in(analysis: Analysis, outcomes: Sequence[str] | None) -> list[Pro
 def trajectory(analysis: Analysis, process: Process, block: int, times: Sequence[float] | None) -> Trajectory:
     sample, waves = analysis.sample, process.waves
     factors = {f: own for f, own in _loadings(analysis, block).items() if len(own.keys() & set(waves)) > 1}
-    means = _node_means(analysis, block)
+    means = node_means(analysis, block)
     at_waves = means[[analysis.solution.structure.layout.nodes[name] for name in process.outcomes]]
     positions = [sample.variables.index(name) for name in process.outcomes]
     is_ordinal = any(name in sample.categories for name in process.outcomes)
@@ -89,7 +89,7 @@ def trajectory(analysis: Analysis, process: Process, block: int, times: Sequence
         grid, curve = _along_rows(analysis, block, factors, waves, rows[0], means, at_waves)
         return Trajectory(
             process.outcomes,
-            _with_errors(analysis, block, grid, curve),
+            with_errors(analysis, block, grid, curve),
             _binned(rows, weights),
             rows,
             None,
@@ -101,7 +101,7 @@ def trajectory(analysis: Analysis, process: Process, block: int, times: Sequence
     observed = available_moments(values, weights)[0] if values.size else sample.mean[block, positions]
     return Trajectory(
         process.outcomes,
-        _with_errors(analysis, block, *_through(ticks, at_waves)),
+        with_errors(analysis, block, *_through(ticks, at_waves)),
         np.empty((2, 0)) if is_ordinal else np.array([ticks, observed]),
         np.array(np.broadcast_arrays(ticks[:, None], values)),
         ticks,
@@ -110,7 +110,7 @@ def trajectory(analysis: Analysis, process: Process, block: int, times: Sequence
     )
 
 
-def _node_means(analysis: Analysis, block: int) -> Array:
+def node_means(analysis: Analysis, block: int) -> Array:
     """Return (p + m, 1 + k): each node's mean, then its derivatives by the moving slots.
 
     Any linear combination of these rows is again a value with its derivatives.
@@ -124,7 +124,7 @@ def _node_means(analysis: Analysis, block: int) -> Array:
     return np.column_stack([values[block], jacobian[block]])
 
 
-def _with_errors(analysis: Analysis, block: int, times: Array, curve: Array) -> Array:
+def with_errors(analysis: Analysis, block: int, times: Array, curve: Array) -> Array:
     se = np.full(len(times), np.nan)
     if analysis.covariance is not None:
         among_slots = analysis.state.push_square(analysis.covariance.local())[block]
