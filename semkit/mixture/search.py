@@ -53,7 +53,19 @@ class MixtureSearch:
         if self._objective.strata[0].patterns.classes == 1:
             solution = self._search.solve(self._origin)
             return solution, Tally(1, (solution.check.loglik,), 0)
-        found, tally = self.explored(starts, MORE_ROUNDS * (starts > 1))
+        centre = self._centre()
+        found: list[Descent] = []
+        tally = Tally(0, (), 0)
+        for round_ in range(1 + MORE_ROUNDS * (starts > 1)):
+            count = starts * 2**round_
+            found = sorted(
+                self._finished(self._survivors(centre, count, not round_), found), key=_loglik, reverse=True
+            )
+            tally = Tally(
+                tally.starts + count, tuple(_loglik(each) for each in found if each.converged), self._spikes
+            )
+            if tally.logliks and (tally.reached > 1 or not found[0].converged):
+                break
         if not found:
             raise ConvergenceError(
                 f"In all {counted(tally.starts, 'start')} a class closed in on a few rows or on a single "
@@ -76,22 +88,10 @@ class MixtureSearch:
     def _seeded(self, count: int) -> list[Array]:
         return seeded_shares(self._screening.strata, count, self._random)
 
-    def explored(self, starts: int, more_rounds: int) -> tuple[list[Descent], Tally]:
-        """Return the maxima that the starts lead to, the highest first."""
-        centre = self._centre()
-        found: list[Descent] = []
-        tally = Tally(0, (), 0)
-        for round_ in range(1 + more_rounds):
-            count = starts * 2**round_
-            found = sorted(
-                self._finished(self._survivors(centre, count, not round_), found), key=_loglik, reverse=True
-            )
-            tally = Tally(
-                tally.starts + count, tuple(_loglik(each) for each in found if each.converged), self._spikes
-            )
-            if tally.logliks and (tally.reached > 1 or not found[0].converged):
-                break
-        return found, tally
+    def highest(self, starts: int) -> list[Descent]:
+        """Finish only the best two starts, which is enough where just the log-likelihood is wanted."""
+        runs = self._survivors(self._centre(), starts, False)
+        return self._finished(runs.among(np.argsort(runs.value)[:2]), [])
 
     def _centre(self) -> MarginalPoint:
         """Near the fit of one class, unless the user's starts or fixed values set the classes apart."""
