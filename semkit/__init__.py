@@ -2,6 +2,7 @@
 
 from semkit import datasets, templates
 from semkit.bootstrap import Bootstrap
+from semkit.class_counts import ClassComparison, compare_classes
 from semkit.comparison import compare
 from semkit.correlating import correlations
 from semkit.data.files import read_data
@@ -41,6 +42,7 @@ __version__ = VERSION
 
 __all__ = [
     "Bootstrap",
+    "ClassComparison",
     "ConvergenceError",
     "DataError",
     "Fit",
@@ -58,6 +60,7 @@ __all__ = [
     "Waves",
     "cfa",
     "compare",
+    "compare_classes",
     "correlations",
     "datasets",
     "dif",

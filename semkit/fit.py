@@ -8,12 +8,14 @@ import pandas as pd
 
 from semkit.errors import ConvergenceError
 from semkit.messages import counted
+from semkit.mixture.analysis import MixtureAnalysis
 from semkit.options import Options
 from semkit.results import matrices, tables
 from semkit.results.document import Summary
 from semkit.results.matrices import LabelledMoments
 from semkit.results.summary import summary
 from semkit.views.base import BlockChoice
+from semkit.views.class_tools import ClassTools
 from semkit.views.effects import Mediation
 from semkit.views.hypotheses import Hypotheses
 from semkit.views.items import ItemResponses
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
     from semkit.diagram import Diagram, DiagramOptions
 
 
-class Fit(FactorViews, Hypotheses, ItemResponses, LatentStates, Mediation, Moderation, Publishing, Reliability, Resampling, Scoring, TwoLevels):
+class Fit(ClassTools, FactorViews, Hypotheses, ItemResponses, LatentStates, Mediation, Moderation, Publishing, Reliability, Resampling, Scoring, TwoLevels):
     """A fitted model, as cfa(), sem() and growth() return it. Every table is a fresh copy."""
 
     @property
@@ -133,6 +135,13 @@ class Fit(FactorViews, Hypotheses, ItemResponses, LatentStates, Mediation, Moder
 
         self._analysis.require_paths()
         blocks = range(max(len(self.groups), 1)) if group is None else [self._block({"group": group})]
+        if isinstance(self._analysis, MixtureAnalysis):
+            from semkit.plots.classes import class_trajectory_figure
+
+            mixture = self._sound_mixture("trajectories")
+            return class_trajectory_figure(
+                mixture, outcomes, times, individuals, seed, level, (xlabel, ylabel)
+            )
         return trajectory_figure(
             self._analysis, blocks, outcomes, times, individuals, seed, level, (xlabel, ylabel)
         )

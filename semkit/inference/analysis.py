@@ -140,6 +140,10 @@ class Analysis(ABC):
         """What the summary says of this family alone, after the fit and before the parameters."""
         return ()
 
+    def parameter_sections(self) -> list[Section]:
+        """The summary's parameters, if this family does not list them block by block."""
+        return []
+
     def write_up(self) -> WriteUp:
         """What the methods paragraph says, and the report shows, of this family alone."""
         return WriteUp()

@@ -14,9 +14,10 @@ from semkit.inference.admissibility import solution_problems
 from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.problems import edge_problems, integration_problems
 from semkit.marginal.strata import mediators, strata_of
-from semkit.messages import Problem, Section, counted, listing
+from semkit.messages import Problem, Section, WriteUp, counted, listing
 from semkit.mixture.blocks import is_membership
 from semkit.mixture.classes import posteriors
+from semkit.mixture.pattern_test import pattern_measures, pattern_sections
 from semkit.mixture.search import Tally
 from semkit.results.formats import count, rounded
 
@@ -54,6 +55,7 @@ class MixtureAnalysis(MarginalAnalysis):
         uncertainty = float(np.average(special.entr(shares).sum(0), weights=weights))
         entropy = 1 - uncertainty / np.log(len(shares)) if len(shares) > 1 else np.nan
         measures = super().fit_measures()
+        measures |= pattern_measures(self)
         return measures | {"entropy": entropy, "icl": measures["bic"] + 2 * uncertainty * self.sample.total}
 
     def posterior_of(self, rows: CodedRows) -> Array:
@@ -119,7 +121,18 @@ class MixtureAnalysis(MarginalAnalysis):
                 f"{listing(others)}. Some class or response is predicted perfectly. Remove or bound them."
             )
 
+    def parameter_sections(self) -> list[Section]:
+        from semkit.mixture.sections import class_sections  # It builds on this module, as write_up does.
+
+        return list(class_sections(self)) if self.solution.converged else []
+
+    def write_up(self) -> WriteUp:
+        from semkit.mixture.write_up import class_write_up
+
+        return class_write_up(self)
+
     def sections(self) -> Iterator[Section]:
+        yield from pattern_sections(self)
         tally, total = self.tally, self.sample.total
         if len(self.shares) > 1:
             lower = sorted({round(x, 1) for x in tally.logliks[tally.reached :]}, reverse=True)[:3]
