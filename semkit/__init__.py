@@ -32,9 +32,9 @@ from semkit.options import FitOptions
 from semkit.planning import power, rmsea_power
 from semkit.pooling import PooledFit, pool
 from semkit.publishing.table import Table, save_tables
-from semkit.tabulating import table
-from semkit.simulation import simulate
 from semkit.scanning import dif
+from semkit.simulation import simulate
+from semkit.tabulating import table
 from semkit.version import VERSION
 from semkit.waves import Waves, from_long
 
@@ -73,18 +73,18 @@ __all__ = [
     "irt",
     "latent_markov",
     "lca",
-    "lpa",
     "lower_triangle",
+    "lpa",
     "parallel_analysis",
     "pca",
     "pool",
     "power",
     "read_data",
-    "save_tables",
     "rmsea_power",
+    "save_tables",
     "sem",
-    "table",
     "simulate",
+    "table",
     "templates",
     "tetrads",
 ]

@@ -163,7 +163,7 @@ class Bootstrap(Tally):
         return f"<semkit.Bootstrap: {self._counts()}; see .summary()>"
 
     @cached_property
-    def _names(self) -> "pd.Index[str]":
+    def _names(self) -> pd.Index[str]:
         table = self._analysis.table
         names = [table.name(i) for i in range(len(table.rows))] + [d.lhs for d in table.formulas.definitions]
         return pd.Index(names)[self._reported]

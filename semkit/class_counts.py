@@ -34,7 +34,7 @@ def compare_classes(
     classes: int | Iterable[int],
     draws: int | None = None,
     **options: Any,
-) -> "ClassComparison":
+) -> ClassComparison:
     """Call lca, lpa, sem, cfa or growth with these arguments and options, for 1 to `classes` classes.
 
     `classes` may also list the numbers. Each is tested against one fewer by a parametric bootstrap of at most
@@ -124,7 +124,7 @@ class ClassComparison:
         """The table and its notes, as text to print; in a notebook, as HTML."""
         return Summary.of(list(self._sections()))
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The information criteria against the number of classes, each with its lowest point filled."""
         from semkit.plots.classes import criteria_figure
 

@@ -63,7 +63,9 @@ def _by_moments(analyses: Mapping[str, MomentAnalysis], method: str | None) -> p
             raise DataError(f"The fits {first_name!r} and {name!r} cannot be compared: {mismatch}")
     method = _chosen(method, methods_for(first), first)
     with threads_for(len(first.sample.variables)):
-        entries = map(_Entry, analyses, analyses.values(), on_one_footing(list(analyses.values())))
+        entries = map(
+            _Entry, analyses, analyses.values(), on_one_footing(list(analyses.values())), strict=True
+        )
         ranked = sorted(entries, key=lambda entry: entry.fitted.test.plain.df)
         steps = [{}, *(_step(loose, tight, method) for loose, tight in pairwise(ranked))]
     rows = [_row(entry, step) for entry, step in zip(ranked, steps, strict=True)]

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from semkit.exploratory import family as exploratory
 from semkit import twolevel, varying
+from semkit.exploratory import family as exploratory
 from semkit.inference import moments
 from semkit.inference.analysis import Analysis
 from semkit.marginal import family as marginal

@@ -16,16 +16,15 @@ from semkit.results.matrices import LabelledMoments
 from semkit.results.summary import summary
 from semkit.views.base import BlockChoice
 from semkit.views.class_tools import ClassTools
-from semkit.views.effects import Mediation
+from semkit.views.factors import FactorViews
 from semkit.views.hypotheses import Hypotheses
 from semkit.views.items import ItemResponses
+from semkit.views.levels import TwoLevels
 from semkit.views.publishing import Publishing
 from semkit.views.reliability import Reliability
 from semkit.views.resampling import Resampling
-from semkit.views.levels import TwoLevels
 from semkit.views.scores import Scoring
 from semkit.views.slopes import Moderation
-from semkit.views.factors import FactorViews
 from semkit.views.states import LatentStates
 
 if TYPE_CHECKING:
@@ -34,7 +33,19 @@ if TYPE_CHECKING:
     from semkit.diagram import Diagram, DiagramOptions
 
 
-class Fit(ClassTools, FactorViews, Hypotheses, ItemResponses, LatentStates, Mediation, Moderation, Publishing, Reliability, Resampling, Scoring, TwoLevels):
+class Fit(
+    ClassTools,
+    FactorViews,
+    Hypotheses,
+    ItemResponses,
+    LatentStates,
+    Moderation,
+    Publishing,
+    Reliability,
+    Resampling,
+    Scoring,
+    TwoLevels,
+):
     """A fitted model, as cfa(), sem() and growth() return it. Every table is a fresh copy."""
 
     @property
@@ -74,7 +85,7 @@ class Fit(ClassTools, FactorViews, Hypotheses, ItemResponses, LatentStates, Medi
         """The rows of estimates() on the std.all scale, with delta-method standard errors."""
         return tables.standardized(self._analysis, level)
 
-    def fit_measures(self) -> "pd.Series[float]":
+    def fit_measures(self) -> pd.Series[float]:
         """Tests and fit indices under lavaan's names, with underscores for dots."""
         if not self.converged:
             raise ConvergenceError("The fit did not converge, so it has no fit measures.", self)
@@ -100,7 +111,7 @@ class Fit(ClassTools, FactorViews, Hypotheses, ItemResponses, LatentStates, Medi
         """
         return matrices.residual_moments(self._analysis, type, self._block(block))
 
-    def r_squared(self, **block: Unpack[BlockChoice]) -> "pd.Series[float]":
+    def r_squared(self, **block: Unpack[BlockChoice]) -> pd.Series[float]:
         """The explained share of the variance of each indicator and dependent variable."""
         return matrices.r_squared(self._analysis, self._block(block))
 
@@ -108,7 +119,7 @@ class Fit(ClassTools, FactorViews, Hypotheses, ItemResponses, LatentStates, Medi
         """The share of rows that have both of each two variables."""
         return matrices.coverage(self._analysis, self._block(block))
 
-    def diagram(self, **options: Unpack["DiagramOptions"]) -> "Diagram":
+    def diagram(self, **options: Unpack[DiagramOptions]) -> Diagram:
         """The path diagram with the estimates on it, to save or to show in a notebook."""
         from semkit.diagram import fit_diagram  # On use, so that importing semkit stays quick.
 
@@ -126,7 +137,7 @@ class Fit(ClassTools, FactorViews, Hypotheses, ItemResponses, LatentStates, Medi
         group: Hashable | None = None,
         xlabel: str | None = None,
         ylabel: str | None = None,
-    ) -> "Figure":
+    ) -> Figure:
         """The fitted mean curve with its pointwise band, the observed means and a sample of individuals.
 
         `outcomes` and `times` are read from the model by default. Each process and group gets a panel.

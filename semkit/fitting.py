@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping
 from os import PathLike
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 from semkit.algebra.threads import threads_for
 from semkit.data.files import DataLike
@@ -13,10 +13,9 @@ from semkit.fit import Fit
 from semkit.inference.analysis import Analysis
 from semkit.model import Model
 from semkit.options import FitOptions, read_options
-from semkit.preparation import job_of
-from semkit.preparation import DataLike, Job, job_of
+from semkit.preparation import Job, job_of
 
-ModelLike: TypeAlias = Model | str | PathLike[str]
+type ModelLike = Model | str | PathLike[str]
 
 
 def sem(model: ModelLike, data: DataLike = None, **options: Unpack[FitOptions]) -> Fit:

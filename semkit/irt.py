@@ -100,7 +100,7 @@ def _with_unit_slopes(model: Model) -> Model:
     return Model(unparse(replace(model.syntax, statements=tuple(statements))))
 
 
-def _is_binary(column: "pd.Series[Any]") -> bool:
+def _is_binary(column: pd.Series[Any]) -> bool:
     return column.nunique() <= 2
 
 

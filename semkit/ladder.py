@@ -46,7 +46,7 @@ class _Step(NamedTuple):
 
 def invariance(
     model: ModelLike, data: DataLike = None, *, alpha: float = 0.05, **options: Unpack[FitOptions]
-) -> "Invariance":
+) -> Invariance:
     """Fit the configural, metric, scalar and strict models, and test each against the one before.
 
     Pass `group`, and any other option of cfa() but group_equal; group_partial holds at every step. With
@@ -194,7 +194,7 @@ class Invariance:
             try:
                 with warnings.catch_warnings(action="ignore", category=SemkitWarning):
                     fit = self._refit(step, [*freed, candidates.iloc[0]])
-            except (ConvergenceError, IdentificationError):
+            except ConvergenceError, IdentificationError:
                 break
             freed.append(candidates.iloc[0])
             pvalue = float(compare(before, fit)["pvalue"].iloc[1])

@@ -65,7 +65,7 @@ class Model:
         frame = pd.DataFrame(rows, columns=[*_COLUMNS, "efa", *blocks, "line"])
         return frame.assign(label=[row.get("label", "") for row in rows])
 
-    def diagram(self, *, kind: str = "sem", **options: Unpack["DiagramOptions"]) -> "Diagram":
+    def diagram(self, *, kind: str = "sem", **options: Unpack[DiagramOptions]) -> Diagram:
         """The path diagram, with the default parameters of the fitting function that `kind` names."""
         from semkit.diagram import model_diagram  # On use, so that importing semkit stays quick.
 

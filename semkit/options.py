@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,14 @@ import pandas as pd
 from semkit.errors import OptionError
 from semkit.messages import listing, suggestion
 
-Means: TypeAlias = "pd.Series[float] | Mapping[str, float]"
+type Means = "pd.Series[float] | Mapping[str, float]"
 
 
 class FitOptions(TypedDict, total=False):
     """The keyword arguments of cfa(), sem() and growth(). None means the default."""
 
     sample_cov: pd.DataFrame | Sequence[pd.DataFrame] | Mapping[Any, pd.DataFrame] | None
-    sample_mean: "Means | Sequence[Means] | Mapping[Any, Means] | None"
+    sample_mean: Means | Sequence[Means] | Mapping[Any, Means] | None
     sample_nobs: int | Sequence[int] | Mapping[Any, int] | None
     estimator: str | None
     missing: str | None

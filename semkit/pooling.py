@@ -28,7 +28,7 @@ from semkit.results.pooled_sections import pooled_sections
 _NAMES = ("lhs", "op", "rhs", "label", "group", "level")
 
 
-def pool(fits: Iterable[Fit], *, df_complete: float | None = None, test: str | None = None) -> "PooledFit":
+def pool(fits: Iterable[Fit], *, df_complete: float | None = None, test: str | None = None) -> PooledFit:
     """Pool the fits of one model to imputed data sets, by Rubin's rules.
 
     `df_complete` is the degrees of freedom that a parameter's t-test would have with no value missing. It
@@ -57,7 +57,7 @@ def pool(fits: Iterable[Fit], *, df_complete: float | None = None, test: str | N
     return PooledFit([fits[0], *later], _chosen(test, list(analyses.values())), df_complete or math.inf)
 
 
-def _aligned(fit: Fit, analysis: MomentAnalysis, first: MomentAnalysis) -> Fit:
+def _aligned(fit: Fit, analysis: Analysis, first: Analysis) -> Fit:
     aligned = analysis.aligned_with(first)
     return fit if aligned is analysis else Fit(fit.model, aligned, fit._data)
 
@@ -156,7 +156,7 @@ class PooledFit:
             **{name: column(name).mean(0) for name in ("std_lv", "std_all") if name in first},
         )
 
-    def fit_measures(self) -> "pd.Series[float]":
+    def fit_measures(self) -> pd.Series[float]:
         """The pooled F test, `chisq` = F·df, and the indices that follow from it and the baseline's.
 
         If the fits have a scaled test, that is what is pooled, and these names end in _scaled.

@@ -17,7 +17,7 @@ from semkit.data.partitions import group_labels, is_partitioned, sample_from_par
 from semkit.data.rows import Rows, Wanted, read_rows
 from semkit.data.sample import Sample
 from semkit.data.summaries import sample_from_summary, summary_groups
-from semkit.errors import ModelError, OptionError
+from semkit.errors import DataError, ModelError, OptionError
 from semkit.estimators import Facts, resolve
 from semkit.graph import checks
 from semkit.graph.blocks import Block, block_labels, blocks_of

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from semkit.simulating.shapes import cubics
 from semkit.simulating.sources import fitted_population, stated_population
 from semkit.tasks import read_seed
 
-Sizes: TypeAlias = int | Sequence[int] | Mapping[Any, int]
+type Sizes = int | Sequence[int] | Mapping[Any, int]
 
 
 class SimulationOptions(TypedDict, total=False):

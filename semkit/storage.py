@@ -4,12 +4,11 @@ import errno
 import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import TypeAlias
 
 from semkit.errors import OptionError
 from semkit.messages import listing, suggestion
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 def extension_of(path: PathLike, known: Collection[str], what: str) -> str:

@@ -19,7 +19,7 @@ from semkit.publishing.table import Table
 
 
 def table(
-    source: "Fit | Mapping[str, Fit] | Invariance | PooledFit | pd.DataFrame | pd.Series[Any]",
+    source: Fit | Mapping[str, Fit] | Invariance | PooledFit | pd.DataFrame | pd.Series[Any],
     kind: str | None = None,
     **options: Unpack[TableOptions],
 ) -> Table:

@@ -7,14 +7,10 @@ a Dask cluster. A task's random numbers depend only on the seed and its position
 import sys
 from collections.abc import Callable, Sequence, Sized
 from numbers import Integral
-from typing import TypeVar
 
 import numpy as np
 
 from semkit.errors import OptionError
-
-_Batch = TypeVar("_Batch", bound=Sized)
-_Result = TypeVar("_Result")
 
 _PATIENCE = 1.0  # Seconds before a progress bar appears
 
@@ -41,9 +37,9 @@ def in_batches(count: int, most: int) -> list[range]:
     return [range(i * count // number, (i + 1) * count // number) for i in range(number)]
 
 
-def run_tasks(
-    task: Callable[[_Batch, np.random.Generator], _Result], batches: Sequence[_Batch], seed: int, unit: str
-) -> list[_Result]:
+def run_tasks[Batch: Sized, Result](
+    task: Callable[[Batch, np.random.Generator], Result], batches: Sequence[Batch], seed: int, unit: str
+) -> list[Result]:
     """Return task(batch, generator) for each batch, in order. The bar counts the batches' members in `unit`s.
 
     Ctrl-C cancels the tasks that are left, removes the bar and raises KeyboardInterrupt.

@@ -69,7 +69,7 @@ class VaryingAnalysis(Analysis):
         sources = listing(dict.fromkeys(row.data for row in self.table.rows if row.data))
         return WriteUp([f"Each case had its own values of some parameters, read from {sources}."])
 
-    def refit(self, sample: Sample) -> "VaryingAnalysis":
+    def refit(self, sample: Sample) -> VaryingAnalysis:
         """The table stays, so every draw is standardized at the same values of the data() columns."""
         setting = replace(self.setting, sample=with_rough_moments(sample, self.setting.fixed))
         objective = _objective(self.table, setting)

@@ -53,8 +53,7 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_exact_errors_are_those_of_rotating_perturbed_estimates(name):
     model, data, options = MODELS[name]
-    settings = options.get("rotation_args", {}) | {"se": "exact"}
-    analysis = semkit.sem(model, data, **options | {"rotation_args": settings})._analysis
+    analysis = semkit.sem(model, data, **options)._analysis
     theta = analysis.unrotated.point.theta
     steps = 1e-4 * np.eye(len(theta))
 

@@ -46,7 +46,11 @@ def test_efa_blocks_match_lavaan_in_order_sign_and_error(name):
     expected = pd.DataFrame(case["estimates"])
     expected = keyed(expected, expected.get("group", [1] * len(expected)))
 
-    fit = semkit.sem(case["model"], DATA[case["data"]], **dict(case["options"]))
+    options = dict(case["options"])
+    if options.get("rotation") != "none":  # The default errors are tested against numerical derivatives.
+        options["rotation_args"] = dict(options.get("rotation_args", {})) | {"se": "lavaan"}
+
+    fit = semkit.sem(case["model"], DATA[case["data"]], **options)
 
     actual = fit.estimates()
     groups = [fit.groups.index(g) + 1 for g in actual["group"]] if fit.groups else [1] * len(actual)

@@ -48,10 +48,10 @@ class Curvature(Protocol):
     def solve(self, vector: Array, damping: Array) -> Array:
         """Return (A + damping·diag A)⁻¹ v, NaN where that matrix is not positive definite."""
 
-    def inverse(self, within: Array | None = None) -> "Covariance":
+    def inverse(self, within: Array | None = None) -> Covariance:
         """Return A⁻¹ of a single matrix, or Z(Z'AZ)⁻¹Z' within a subspace Z; NaN if not positive definite."""
 
-    def among(self, kept: Array) -> "Curvature":
+    def among(self, kept: Array) -> Curvature:
         """Return the matrix with zeros in the rows and columns where `kept` (q,) is 0."""
 
 
@@ -74,7 +74,7 @@ class Arrow:
     def dense(self) -> Array:
         return self @ np.eye(self.diagonal().shape[-1])
 
-    def among(self, kept: Array) -> "Arrow":
+    def among(self, kept: Array) -> Arrow:
         return Arrow(self.terms * outer(self.local(kept[:, None])[..., 0]), self.shared)
 
     def solve(self, vector: Array, damping: Array) -> Array:
@@ -96,7 +96,7 @@ class Arrow:
         rest = solved[..., s:] - solved[..., :s] @ common[..., None, :, :]
         return np.concatenate([common[..., 0], rest.reshape(*vector.shape[:-1], -1)], axis=-1) * scale
 
-    def inverse(self, within: Array | None = None) -> "Covariance":
+    def inverse(self, within: Array | None = None) -> Covariance:
         s = self.shared
         if within is not None:
             return Covariance(
@@ -133,13 +133,13 @@ class Dense:
     def dense(self) -> Array:
         return self.matrix
 
-    def among(self, kept: Array) -> "Dense":
+    def among(self, kept: Array) -> Dense:
         return Dense(self.matrix * outer(kept), self.shared, self.blocks)
 
     def solve(self, vector: Array, damping: Array) -> Array:
         return Arrow(self.matrix[..., None, :, :], 0).solve(vector, damping)
 
-    def inverse(self, within: Array | None = None) -> "Covariance":
+    def inverse(self, within: Array | None = None) -> Covariance:
         size = (len(self.matrix) - self.shared) // self.blocks
         basis = np.eye(len(self.matrix)) if within is None else within
         inverse = _definite_inverse(self.matrix if within is None else within.T @ self.matrix @ within)
@@ -169,14 +169,14 @@ class Covariance:
     core: Array  # C, (r, r)
     shared: int
 
-    def __mul__(self, scalar: float) -> "Covariance":
+    def __mul__(self, scalar: float) -> Covariance:
         return Covariance(self.own * scalar, self.factors, self.core * scalar, self.shared)
 
     def __matmul__(self, rows: Array) -> Array:
         own = self._own_times(rows)
         return own + self.factors @ (self.core @ (self.factors.T @ rows)) if self.core.size else own
 
-    def sandwich(self, meat: Curvature) -> "Covariance":
+    def sandwich(self, meat: Curvature) -> Covariance:
         """Return VMV."""
         s = self.shared
         across = meat @ self.factors

@@ -4,14 +4,14 @@ Only NumPy's LAPACK is used: SciPy bundles a second BLAS, and their thread pools
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[np.floating[Any]]
-Index: TypeAlias = NDArray[np.intp]
-Mask: TypeAlias = NDArray[np.bool_]
+type Array = NDArray[np.floating[Any]]
+type Index = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
 
 
 def diagonal(matrix: Array) -> Array:

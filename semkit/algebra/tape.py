@@ -21,7 +21,7 @@ _serial = count()
 class _Link(NamedTuple):
     """The derivative by one argument, and its transpose."""
 
-    source: "Taped"
+    source: Taped
     forward: _Map
     backward: _Map
 
@@ -40,26 +40,26 @@ class Taped:
         first, *others = (link.forward(link.source.tangent) for link in self._links)
         return sum(others, first)
 
-    def linear(self, forward: _Map, backward: _Map) -> "Taped":
+    def linear(self, forward: _Map, backward: _Map) -> Taped:
         return Taped(forward(self.value), [_Link(self, forward, backward)])
 
     @property
-    def T(self) -> "Taped":
+    def T(self) -> Taped:
         return self.linear(np.matrix_transpose, np.matrix_transpose)
 
-    def reshaped(self, rows: int, columns: int) -> "Taped":
+    def reshaped(self, rows: int, columns: int) -> Taped:
         shape = self.value.shape[-2:]
         return self.linear(
             lambda x: x.reshape(*x.shape[:-2], rows, columns), lambda x: x.reshape(*x.shape[:-2], *shape)
         )
 
-    def __add__(self, other: "Taped") -> "Taped":
+    def __add__(self, other: Taped) -> Taped:
         return Taped(self.value + other.value, [_Link(part, _same, _same) for part in (self, other)])
 
-    def __sub__(self, other: "Taped") -> "Taped":
+    def __sub__(self, other: Taped) -> Taped:
         return self + other.linear(np.negative, np.negative)
 
-    def __matmul__(self, other: "Taped") -> "Taped":
+    def __matmul__(self, other: Taped) -> Taped:
         left, right = self.value, other.value
         if not left.shape[-1]:
             return Taped(np.zeros((1, left.shape[-2], right.shape[-1])))
@@ -71,12 +71,12 @@ class Taped:
             return Taped(left @ right, links)
         return Taped(left @ right, links, lambda bar: _inner(self.tangent, bar @ other.tangent.mT))
 
-    def inverse(self) -> "Taped":
+    def inverse(self) -> Taped:
         y = inverse(self.value)
         link = _Link(self, lambda x: -y @ x @ y, lambda x: -y.mT @ x @ y.mT)
         return Taped(y, [link], lambda bar: _inner(y @ self.tangent @ y, bar @ y.mT @ self.tangent.mT))
 
-    def power(self, exponent: float) -> "Taped":
+    def power(self, exponent: float) -> Taped:
         """Elementwise."""
         value = self.value**exponent
         first = exponent * value / self.value
@@ -84,7 +84,7 @@ class Taped:
         link = _Link(self, lambda x: first * x, lambda x: first * x)
         return Taped(value, [link], lambda bar: _inner(self.tangent, 0.5 * bar * second * self.tangent))
 
-    def pull(self, adjoint: Array, variables: "Taped", bend: bool = False) -> Array:
+    def pull(self, adjoint: Array, variables: Taped, bend: bool = False) -> Array:
         """Return the gradient (B, K) of ⟨adjoint, value⟩ by the variables, or its Hessian (B, k, k)."""
         size = variables.value.shape[-1]
         pending: dict[int, tuple[Taped, Array]] = {self._serial: (self, adjoint)}

@@ -32,7 +32,7 @@ def ordinal_columns(
     )
 
 
-def ranks(column: "pd.Series[Any]") -> Array:
+def ranks(column: pd.Series[Any]) -> Array:
     """Return numbers that rise with the categories, NaN where missing. Text is never sorted."""
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
@@ -51,7 +51,7 @@ def ranks(column: "pd.Series[Any]") -> Array:
 
 
 def encode(
-    blocks: Sequence[Cases], row: int, column: "pd.Series[Any]", groups: tuple[Hashable, ...]
+    blocks: Sequence[Cases], row: int, column: pd.Series[Any], groups: tuple[Hashable, ...]
 ) -> tuple[Hashable, ...]:
     """Replace one row of the blocks' values by codes, and return the categories that occur, in order."""
     found = [np.unique(cases.values[row]) for cases in blocks]

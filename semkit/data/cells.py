@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -12,9 +12,9 @@ import pandas as pd
 from semkit.data.columns import Columns
 from semkit.errors import OptionError
 
-_Codes: TypeAlias = float | str | Sequence[float | str]
+type _Codes = float | str | Sequence[float | str]
 # Codes for all columns, a dict of codes by column, or a list of both kinds
-Missing: TypeAlias = _Codes | Mapping[str, _Codes] | Sequence[float | str | Mapping[str, _Codes]] | None
+type Missing = _Codes | Mapping[str, _Codes] | Sequence[float | str | Mapping[str, _Codes]] | None
 
 MISSING = frozenset({"", ".", "NA", "NaN", "nan", "<NA>", "#N/A", "#NULL!", "NULL"})
 # Among words these can be answers, as in None, Mild, Severe. Among numbers they cannot.
@@ -58,7 +58,7 @@ def trimmed(cell: str) -> str:
     return normalize("NFC", cell).replace("\xa0", " ").replace("\u200b", "").strip()
 
 
-def tidied(column: "pd.Series[Any]", decimal: str, is_stated: bool, codes: set[str]) -> "pd.Series[Any]":
+def tidied(column: pd.Series[Any], decimal: str, is_stated: bool, codes: set[str]) -> pd.Series[Any]:
     """Return a column of text as numbers if that is all it holds, and otherwise trimmed."""
     places, distinct = pd.factorize(column)
     cells = [trimmed(str(cell)) for cell in distinct.tolist()]
@@ -123,7 +123,7 @@ def without_codes(frame: pd.DataFrame, missing: Missing) -> pd.DataFrame:
     return frame
 
 
-def _coded(column: "pd.Series[Any]", codes: set[Any]) -> Any:
+def _coded(column: pd.Series[Any], codes: set[Any]) -> Any:
     if column.dtype.kind not in "fiu":
         return column.isin(list(codes)).to_numpy()
     values, numeric = column.to_numpy(float, na_value=np.nan), [c for c in codes if isinstance(c, float)]

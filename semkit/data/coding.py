@@ -34,7 +34,7 @@ class Codebook(NamedTuple):
     group_column: str | None
     cluster_column: str | None  # Only for a model with levels
 
-    def without(self, names: Iterable[str]) -> "Codebook":
+    def without(self, names: Iterable[str]) -> Codebook:
         """Leave these variables unread, and the products that would give them away."""
         hidden = set(names)
         return self._replace(
@@ -106,7 +106,7 @@ def coded_rows(
     return CodedRows(values, groups, cluster, definitions, tuple(problems))
 
 
-def _design(frame: pd.DataFrame, columns: Columns, name: str | None, option: str) -> "pd.Series[Any]":
+def _design(frame: pd.DataFrame, columns: Columns, name: str | None, option: str) -> pd.Series[Any]:
     if name is None:
         raise DataError("The fit has groups, but no column of them. Say whose rows these are with group=.")
     columns.require({name: f"{option}="})
@@ -118,7 +118,7 @@ def _text(label: Any) -> str:
     return label_text(float(label) if isinstance(label, Real | np.bool_) else label)
 
 
-def _codes(column: "pd.Series[Any]", known: Sequence[Hashable], noun: str, strict: bool) -> Index:
+def _codes(column: pd.Series[Any], known: Sequence[Hashable], noun: str, strict: bool) -> Index:
     """Return each value's position among the known labels, or -1."""
     positions = {_text(label): i for i, label in enumerate(known)}
     found, labels = pd.factorize(column)

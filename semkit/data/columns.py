@@ -50,7 +50,7 @@ class Columns:
         return self._labels[normalize("NFC", name)][0]
 
 
-def numbers(column: "pd.Series[Any]") -> Array:
+def numbers(column: pd.Series[Any]) -> Array:
     """Return a column as floats, NaN where missing, or raise DataError."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
@@ -68,7 +68,7 @@ def numbers(column: "pd.Series[Any]") -> Array:
     return column.to_numpy(dtype=float, na_value=np.nan)
 
 
-def _refuse_text(values: "pd.Series[Any]") -> None:
+def _refuse_text(values: pd.Series[Any]) -> None:
     is_text = np.array([not isinstance(v, Number | np.bool_) or isinstance(v, complex) for v in values], bool)
     if not is_text.any():
         return

@@ -39,7 +39,7 @@ def formula_of(source: str) -> Expression | None:
         return None
     try:
         (formula,) = parse(f"value := {source[1:]}").formulas
-    except (ModelSyntaxError, ValueError):
+    except ModelSyntaxError, ValueError:
         raise ModelError(f'data({source!r}) cannot be read. Write arithmetic, such as "I(age^2)".') from None
     return formula.right
 
@@ -67,7 +67,7 @@ def read_sources(
 
 
 def _lacking(
-    rows: Rows, values: Mapping[str, Array], uses: Sequence[Use], index: "pd.Index[int]", drop: bool
+    rows: Rows, values: Mapping[str, Array], uses: Sequence[Use], index: pd.Index[int], drop: bool
 ) -> Mask:
     """Return the rows (n,) that need a value and have none, if they may be dropped."""
     seen = dict(zip(rows.wanted.places, ~np.isnan(rows.values), strict=False))

@@ -185,13 +185,13 @@ def _values(text: str, sep: str, header: _Row, shown: set[str], source: str, lay
     return frame
 
 
-def _text(frame: pd.DataFrame) -> list[tuple[int, "pd.Series[Any]"]]:
+def _text(frame: pd.DataFrame) -> list[tuple[int, pd.Series[Any]]]:
     columns = [(place, frame[place]) for place, dtype in enumerate(frame.dtypes) if dtype.kind == "O"]
     # Booleans with gaps are objects too.
     return [(place, column) for place, column in columns if pd.api.types.infer_dtype(column) != "boolean"]
 
 
-def _numerals(column: "pd.Series[Any]") -> Any:
+def _numerals(column: pd.Series[Any]) -> Any:
     """Return the distinct cells of a column that starts with a number, and none of a column of words."""
     cells = column.dropna()
     return cells.unique() if any(is_number(str(cell)) for cell in cells.iloc[:_HEAD]) else ()
@@ -216,7 +216,7 @@ def _parsed(text: str, sep: str, header: _Row, decimal: str, source: str) -> pd.
                 keep_default_na=False,
                 low_memory=False,
             )
-    except (pd.errors.ParserError, pd.errors.ParserWarning):
+    except pd.errors.ParserError, pd.errors.ParserWarning:
         _require_even_rows(text, sep, header, source)
         raise
     if frame.iloc[:, -1].hasnans:  # pandas pads a short row, whose values may be in the wrong columns.
@@ -236,7 +236,7 @@ def _require_even_rows(text: str, sep: str, header: _Row, source: str) -> None:
             ) from None
 
 
-def _refuse_swallowed_rows(column: "pd.Series[Any]", sep: str, around: tuple[int, int], source: str) -> None:
+def _refuse_swallowed_rows(column: pd.Series[Any], sep: str, around: tuple[int, int], source: str) -> None:
     """Two stray quotes make one cell of the rows between them. `around`: the columns after, and before."""
     for cell in column.unique().tolist():
         if isinstance(cell, str) and "\n" in cell and any(around):

@@ -52,7 +52,7 @@ def read_design(frame: pd.DataFrame, columns: Columns, options: Options, order: 
     return Design(labels, group, cluster, weights, frequency, excluded, gaps)
 
 
-def _weights(column: "pd.Series[Any]", option: str) -> Array:
+def _weights(column: pd.Series[Any], option: str) -> Array:
     values = numbers(column)
     wrong = (values < 0) | np.isinf(values)
     if option == "frequency":
@@ -72,7 +72,7 @@ def label_text(label: Hashable) -> str:
 
 
 def _groups(
-    column: "pd.Series[Any]", wanted: Sequence[Hashable], order: Sequence[str]
+    column: pd.Series[Any], wanted: Sequence[Hashable], order: Sequence[str]
 ) -> tuple[Index, tuple[Any, ...]]:
     """Number the groups as asked, or else as an ordered Categorical has them, or else as they appear."""
     is_ordered = isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)

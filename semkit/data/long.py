@@ -15,7 +15,7 @@ from semkit.messages import counted, listing
 class Grid(NamedTuple):
     """Where each of the n long rows goes in a table of persons by waves."""
 
-    persons: "pd.Index[Any]"
+    persons: pd.Index[Any]
     person: Index  # (n,)
     wave: Index  # (n,); -1 for a row that has no time and no values
     times: Array  # (n,)
@@ -60,7 +60,7 @@ def grid_of(
     return Grid(pd.Index(persons, name=id), person, number, times, shared)
 
 
-def _in_order_of_time(waves: "pd.Series[Any]", times: Array) -> Index:
+def _in_order_of_time(waves: pd.Series[Any], times: Array) -> Index:
     """Number the waves by their labels if those have an order, and otherwise by their mean times."""
     has_order = pd.api.types.is_numeric_dtype(waves) or bool(getattr(waves.dtype, "ordered", False))
     codes = pd.factorize(waves, sort=has_order)[0]
@@ -84,7 +84,7 @@ def _refuse_duplicates(frame: pd.DataFrame, cells: Index, id: str, occasion: str
         raise DataError(f"There is more than one row for {where}. Keep one, or average them.")
 
 
-def by_wave(column: "pd.Series[Any]", grid: Grid) -> list["pd.Series[Any]"]:
+def by_wave(column: pd.Series[Any], grid: Grid) -> list[pd.Series[Any]]:
     """Return a column for each wave, of the same type, so that ordered categories stay ordered."""
     if column.dtype == bool:  # A gap would turn it into objects.
         column = column.astype(float)
@@ -92,7 +92,7 @@ def by_wave(column: "pd.Series[Any]", grid: Grid) -> list["pd.Series[Any]"]:
     return [column.iloc[at].set_axis(grid.persons[grid.person[at]]).reindex(grid.persons) for at in rows]
 
 
-def by_person(column: "pd.Series[Any]", grid: Grid) -> "pd.Series[Any]":
+def by_person(column: pd.Series[Any], grid: Grid) -> pd.Series[Any]:
     """Return each person's one value, which need not be repeated in all of that person's rows."""
     groups = column.groupby(grid.person)
     if len(varying := np.flatnonzero(groups.nunique() > 1)):

@@ -19,7 +19,7 @@ from semkit.polychoric.statistics import LatentStatistics, latent_statistics
 
 
 def ordinal_sample(
-    rows: Rows, ordinal: Mapping[str, "pd.Series[Any]"], given: tuple[str, ...], listwise: bool
+    rows: Rows, ordinal: Mapping[str, pd.Series[Any]], given: tuple[str, ...], listwise: bool
 ) -> Sample:
     """`ordinal` holds the ordinal variables' columns. The statistics are conditional on `given`."""
     names, groups = list(rows.wanted.places), rows.design.labels

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,6 @@ from semkit.errors import DataError, ModelError
 from semkit.messages import counted, listing
 from semkit.options import Options
 
-_Sum = TypeVar("_Sum")
 _CHUNK = 2**21  # Numbers worked on at a time
 MOST_VARIABLES = 100  # For the second pass, whose sums then take 200 MB a group
 
@@ -116,7 +115,7 @@ def sample_from_partitions(
     return replace(sample, stand_ins=_stand_ins(data, read, sample)) if options.needs_rows else sample
 
 
-def _reduced(data: Any, of_part: Callable[[pd.DataFrame], _Sum], merge: Callable[[_Sum, _Sum], _Sum]) -> _Sum:
+def _reduced[Sum](data: Any, of_part: Callable[[pd.DataFrame], Sum], merge: Callable[[Sum, Sum], Sum]) -> Sum:
     """Merge the partitions' results in a tree that keeps their order, so that few are held at once."""
     import dask
 
@@ -124,7 +123,7 @@ def _reduced(data: Any, of_part: Callable[[pd.DataFrame], _Sum], merge: Callable
     level = [delayed(of_part)(part) for part in data.to_delayed()]
     while len(level) > 1:
         level = [reduce(delayed(merge), level[i : i + 2]) for i in range(0, len(level), 2)]
-    result: _Sum = level[0].compute()
+    result: Sum = level[0].compute()
     return result
 
 

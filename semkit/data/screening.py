@@ -18,7 +18,7 @@ LARGEST = 1e70  # Information and robust statistics need fourth powers.
 _COLLINEAR = 1e-11  # The share of a variable's variance that the others must leave unexplained
 
 
-def screen(values: Array, names: Sequence[str], index: "pd.Index[int]") -> list[Problem]:
+def screen(values: Array, names: Sequence[str], index: pd.Index[int]) -> list[Problem]:
     """Refuse empty and infinite columns of values (p, n), and flag likely codes for missing values."""
     if len(names) > MOST_VARIABLES:
         raise DataError(
@@ -37,7 +37,7 @@ def screen(values: Array, names: Sequence[str], index: "pd.Index[int]") -> list[
     return problems
 
 
-def refuse_huge(column: Array, name: str, index: "pd.Index[int]") -> None:
+def refuse_huge(column: Array, name: str, index: pd.Index[int]) -> None:
     for row in np.flatnonzero(np.abs(column) > LARGEST)[:1].tolist():
         raise DataError(
             f"The column {name} holds {column[row]:g} in the row with index {index[row]}, which is too "

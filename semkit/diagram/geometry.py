@@ -27,10 +27,10 @@ class Box(NamedTuple):
     def high(self) -> complex:
         return self.centre + self.half
 
-    def grown(self, margin: float) -> "Box":
+    def grown(self, margin: float) -> Box:
         return Box(self.centre, self.half + complex(margin, margin))
 
-    def moved(self, shift: complex) -> "Box":
+    def moved(self, shift: complex) -> Box:
         return Box(self.centre + shift, self.half)
 
 

@@ -20,7 +20,7 @@ class Text(NamedTuple):
     flush_left: bool = False
     bold: bool = False
 
-    def moved(self, shift: complex) -> "Text":
+    def moved(self, shift: complex) -> Text:
         return self._replace(box=self.box.moved(shift))
 
     def baselines(self) -> list[tuple[str, complex]]:
@@ -39,7 +39,7 @@ class Node(NamedTuple):
     texts: tuple[Text, ...]
     categories: int = 0
 
-    def moved(self, shift: complex) -> "Node":
+    def moved(self, shift: complex) -> Node:
         return self._replace(box=self.box.moved(shift), texts=tuple(t.moved(shift) for t in self.texts))
 
     def rim(self, direction: complex) -> complex:
@@ -64,7 +64,7 @@ class Edge(NamedTuple):
     def two_headed(self) -> bool:
         return self.link.kind in (Kind.COVARIANCE, Kind.VARIANCE)
 
-    def moved(self, shift: complex) -> "Edge":
+    def moved(self, shift: complex) -> Edge:
         return Edge(self.link, tuple(p + shift for p in self.curve), self.label and self.label.moved(shift))
 
     def shaft(self) -> Curve:
@@ -85,7 +85,7 @@ class Drawing:
     nodes: tuple[Node, ...]
     edges: tuple[Edge, ...]
 
-    def moved(self, shift: complex) -> "Drawing":
+    def moved(self, shift: complex) -> Drawing:
         return Drawing(tuple(n.moved(shift) for n in self.nodes), tuple(e.moved(shift) for e in self.edges))
 
     def extent(self) -> Box:

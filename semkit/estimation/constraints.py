@@ -7,13 +7,13 @@ the parameters, and makes the solver's first guess at the Hessian a good one.
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from semkit.algebra.dense import Array, Mask, correlation, diagonal, unit_scale, where_true
 from semkit.errors import ModelError
-from semkit.estimation.objective import ModelPoint, Objective, P
+from semkit.estimation.objective import ModelPoint, Objective
 from semkit.graph.formulas import slack
 from semkit.lisrel.structure import State, Structure
 
@@ -105,7 +105,7 @@ def _limits(structure: Structure) -> list[Limit]:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class ConstrainedMinimum(Generic[P]):
+class ConstrainedMinimum[P: ModelPoint]:
     point: P
     iterations: int
     converged: bool
@@ -114,7 +114,7 @@ class ConstrainedMinimum(Generic[P]):
     directions: Array  # (q, r), a basis of the moves that keep every active constraint
 
 
-def minimize_within(
+def minimize_within[P: ModelPoint](
     objective: Objective[P], constraints: Constraints, point: P, max_iter: int
 ) -> ConstrainedMinimum[P]:
     iterations = 0
@@ -135,7 +135,9 @@ def _coordinates(point: ModelPoint, unit: float) -> Array:
     return np.asarray(unit_scale(diagonal(information))[:, None] * vectors / np.sqrt(floor))
 
 
-def _search(objective: Objective[P], constraints: Constraints, origin: P, max_iter: int) -> tuple[P, int]:
+def _search[P: ModelPoint](
+    objective: Objective[P], constraints: Constraints, origin: P, max_iter: int
+) -> tuple[P, int]:
     from scipy.optimize import minimize  # Slow to import, and rarely needed
 
     unit = objective.unit
@@ -176,7 +178,7 @@ def _search(objective: Objective[P], constraints: Constraints, origin: P, max_it
     return point if np.isfinite(point.value) else origin, max(int(result.nit), 1)
 
 
-def _examined(
+def _examined[P: ModelPoint](
     objective: Objective[P], constraints: Constraints, point: P, iterations: int
 ) -> ConstrainedMinimum[P]:
     """Test the Karush-Kuhn-Tucker conditions, rather than trusting the solver's word."""

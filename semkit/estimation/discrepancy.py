@@ -83,8 +83,8 @@ class Discrepancy(Protocol):
 
     def at(self, moments: Moments) -> Misfit: ...
 
-    def as_least_squares(self, moments: Moments) -> "LeastSquares":
+    def as_least_squares(self, moments: Moments) -> LeastSquares:
         """The weighted sum of squares that has the same information at these moments."""
 
-    def complete_fit(self, at: "Linearized") -> CompleteFit | None:
+    def complete_fit(self, at: Linearized) -> CompleteFit | None:
         """None if the discrepancy is already one of complete, continuous data, or if there is none."""

@@ -42,14 +42,14 @@ class Incomplete:
         mean = moments.mean[at] - self._cases[at[-1]].origin
         return Rowwise(patterns or self._patterns[at[-1]], mean, moments.cov[at])
 
-    def at(self, moments: Moments) -> "IncompleteMisfit":
+    def at(self, moments: Moments) -> IncompleteMisfit:
         return IncompleteMisfit(self, moments)
 
     def as_least_squares(self, moments: Moments) -> LeastSquares:
         return normal_theory(self.setting, moments.cov, self.target, self.sizes)
 
     def saturated_loglik(self) -> float:
-        joint = sum(map(_loglik, self._patterns, self._saturated))
+        joint = sum(map(_loglik, self._patterns, self._saturated, strict=True))
         return joint - covariate_loglik(self.setting, self.target)
 
     def scores(self, moments: Moments, tangent: Tangent, block: int) -> Iterator[Array]:

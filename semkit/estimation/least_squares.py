@@ -30,16 +30,16 @@ class LeastSquares:
     known_gammas: list[Gamma] | None = None  # If they were needed for the weights
     likelihood: None = None
 
-    def at(self, moments: Moments) -> "SquaredResiduals":
+    def at(self, moments: Moments) -> SquaredResiduals:
         return SquaredResiduals(self, moments)
 
-    def as_least_squares(self, moments: Moments) -> "LeastSquares":
+    def as_least_squares(self, moments: Moments) -> LeastSquares:
         return self
 
     def on_sample_scale(self, moments: Moments) -> Moments:
         return moments
 
-    def complete_fit(self, at: "Linearized") -> CompleteFit | None:
+    def complete_fit(self, at: Linearized) -> CompleteFit | None:
         return None
 
     @cached_property

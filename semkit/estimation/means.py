@@ -8,14 +8,14 @@ import numpy as np
 
 from semkit.algebra.dense import Array, diagonal, where_true
 from semkit.estimation.newton import ROUNDING
-from semkit.estimation.objective import ModelPoint, Objective, P
+from semkit.estimation.objective import ModelPoint, Objective
 from semkit.messages import listing
 
 FAR = 30  # Standard deviations from zero, beyond which the valley slows the search
 TOO_FAR = 1e4  # From about here on, double precision can fail to tell a slope from the intercept.
 
 
-def with_fitted_means(objective: Objective[P], point: P, exactly: bool = False) -> P:
+def with_fitted_means[P: ModelPoint](objective: Objective[P], point: P, exactly: bool = False) -> P:
     """Take a step in the intercepts and thresholds alone: Newton's if `exactly`, else a scoring step."""
     structure = objective.structure
     rows = structure.table.rows

@@ -6,15 +6,12 @@ leading axes step together, each with its own damping and step length.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from semkit.algebra.arrow import Curvature
 from semkit.algebra.dense import Array, Mask
 from semkit.estimation.objective import Point
-
-P = TypeVar("P", bound=Point)
 
 # Thresholds on the decrement g'H⁻¹g, which is twice the fall in the objective that a step predicts.
 NEAR = 0.1  # Below this, the exact Hessian is tried.
@@ -28,14 +25,16 @@ MOST_HALVINGS = 30
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Minimum(Generic[P]):
+class Minimum[P: Point]:
     point: P
     iterations: int
     converged: Mask  # (...), the gradient vanishes
     definite: Mask  # (...), and the Hessian is positive definite there
 
 
-def minimize(objective: Callable[[Array], P], point: P, max_iter: int, unit: float = 1.0) -> Minimum[P]:
+def minimize[P: Point](
+    objective: Callable[[Array], P], point: P, max_iter: int, unit: float = 1.0
+) -> Minimum[P]:
     """`unit` is the size of a gross misfit, which the stopping rule is relative to."""
     batch = np.shape(point.value)
     damping = np.full(batch, 1e-9)
@@ -91,7 +90,7 @@ def _direction(point: Point, near: Mask, active: Mask, damping: Array) -> tuple[
     return step, exact
 
 
-def _line_search(
+def _line_search[P: Point](
     objective: Callable[[Array], P], point: P, step: Array, decrement: Array, trusted: Mask, unit: float
 ) -> tuple[P, Array]:
     """Halve each step until it descends enough. Return the new point and the lengths, 0 for failure."""

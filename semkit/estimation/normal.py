@@ -43,7 +43,7 @@ class Normal:
     def _log_det(self) -> Array:
         return log_determinant(self.target.cov)
 
-    def at(self, moments: Moments) -> "NormalMisfit":
+    def at(self, moments: Moments) -> NormalMisfit:
         return NormalMisfit(self.target, moments, self._log_det)
 
     def as_least_squares(self, moments: Moments) -> LeastSquares:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -51,11 +51,7 @@ class ModelPoint(Point, Protocol):
         """The covariance of the independent units' scores, for a likelihood."""
 
 
-P = TypeVar("P", bound=ModelPoint)
-P_co = TypeVar("P_co", bound=ModelPoint, covariant=True)
-
-
-class Objective(Protocol[P_co]):
+class Objective[P: ModelPoint](Protocol):
     """The seam for every family of models: a function of θ for one compiled model and one sample."""
 
     @property
@@ -73,10 +69,10 @@ class Objective(Protocol[P_co]):
     def joint(self) -> Moments:
         """The sample's moments, from which to start and to give advice."""
 
-    def __call__(self, theta: Array) -> P_co: ...
+    def __call__(self, theta: Array) -> P: ...
 
 
-class Matching(Objective[P_co], Protocol[P_co]):
+class Matching[P: ModelPoint](Objective[P], Protocol):
     """An objective that is least, and about zero, where the model reproduces one set of moments."""
 
     @property
@@ -106,7 +102,7 @@ class MomentObjective:
     def target(self) -> Moments:
         return self.discrepancy.target
 
-    def __call__(self, theta: Array) -> "MomentPoint":
+    def __call__(self, theta: Array) -> MomentPoint:
         # Trial steps overflow and leave the parameter space; that shows as NaN in the value.
         with np.errstate(all="ignore"):
             state = self.structure.at(theta)

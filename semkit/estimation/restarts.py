@@ -7,7 +7,7 @@ import numpy as np
 from semkit.algebra.dense import Array, null_directions
 from semkit.errors import ModelError
 from semkit.estimation.means import with_fitted_means
-from semkit.estimation.objective import Matching, ModelPoint, P
+from semkit.estimation.objective import Matching, ModelPoint
 from semkit.estimation.signs import reversed_factors
 from semkit.estimation.start import FIRST_ITEM, Start, free_parameters
 from semkit.messages import listing
@@ -15,7 +15,7 @@ from semkit.messages import listing
 RANDOM_RESTARTS = 6
 
 
-def first_point(objective: Matching[P], values: Array) -> P:
+def first_point[P: ModelPoint](objective: Matching[P], values: Array) -> P:
     """Return an admissible point near the starting values (G, K), or raise ModelError."""
     structure = objective.structure
     for user_starts in (True, False):
@@ -34,7 +34,7 @@ def first_point(objective: Matching[P], values: Array) -> P:
     )
 
 
-def _admissible(objective: Matching[P], values: Array, user_starts: bool = False) -> P | None:
+def _admissible[P: ModelPoint](objective: Matching[P], values: Array, user_starts: bool = False) -> P | None:
     """Shrink covariances and raise variances until the implied covariance matrix is positive definite."""
     structure, layout = objective.structure, objective.structure.layout
     growth = np.where(layout.ops == "~~", np.where(layout.target == layout.source, 1.5, 0.5), 1.0)
@@ -46,12 +46,12 @@ def _admissible(objective: Matching[P], values: Array, user_starts: bool = False
     return None
 
 
-def _reproduces_means(objective: Matching[P], point: P) -> bool:
+def _reproduces_means[P: ModelPoint](objective: Matching[P], point: P) -> bool:
     target = objective.target.mean
     return bool((np.abs(point.state.moments.mean - target) <= 1e-12 * np.abs(target)).all())
 
 
-def mirrored_points(objective: Matching[P], point: P) -> Iterator[P]:
+def mirrored_points[P: ModelPoint](objective: Matching[P], point: P) -> Iterator[P]:
     """Yield the point with each factor turned round, and with all of them, as far as the model lets it be."""
     structure = objective.structure
     nodes = list(
@@ -63,13 +63,13 @@ def mirrored_points(objective: Matching[P], point: P) -> Iterator[P]:
             yield mirrored
 
 
-def cluster_points(objective: Matching[P]) -> Iterator[P]:
+def cluster_points[P: ModelPoint](objective: Matching[P]) -> Iterator[P]:
     """Yield starts that put each factor on one or the other cluster of its items, or on its first item."""
     starts = (Start(objective.structure, objective.joint, lean=lean) for lean in (1, -1, FIRST_ITEM))
     yield from filter(None, (_admissible(objective, start.values) for start in starts))
 
 
-def rescue_points(objective: Matching[P], first: P, failed: P) -> Iterator[P]:
+def rescue_points[P: ModelPoint](objective: Matching[P], first: P, failed: P) -> Iterator[P]:
     """Yield other starts, after the descent from `first` ended in `failed`."""
     structure, target = objective.structure, objective.joint
     candidates = []

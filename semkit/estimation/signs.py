@@ -6,18 +6,18 @@ from functools import partial
 import numpy as np
 
 from semkit.algebra.dense import Array, Mask
-from semkit.estimation.objective import Objective, P
+from semkit.estimation.objective import ModelPoint, Objective
 from semkit.estimation.start import free_parameters
 from semkit.lisrel.structure import State, Structure
 
 _Factor = tuple[int, int]  # A block and a node
 
 
-def oriented(objective: Objective[P], point: P) -> P:
+def oriented[P: ModelPoint](objective: Objective[P], point: P) -> P:
     return _righted(objective, point, partial(_first_loading_negative, objective.structure))
 
 
-def aligned(objective: Objective[P], point: P, reference: State) -> P:
+def aligned[P: ModelPoint](objective: Objective[P], point: P, reference: State) -> P:
     """Turn round the factors that run against those of the reference, where the model allows it."""
 
     def wrong(values: Array) -> list[_Factor]:
@@ -34,7 +34,9 @@ def runs_against(values: Array, reference: State) -> Mask:
     return np.asarray((values * weights) @ np.eye(variances.shape[-1])[layout.source] < 0)
 
 
-def _righted(objective: Objective[P], point: P, find_wrong: Callable[[Array], list[_Factor]]) -> P:
+def _righted[P: ModelPoint](
+    objective: Objective[P], point: P, find_wrong: Callable[[Array], list[_Factor]]
+) -> P:
     structure = objective.structure
     values = point.state.values
     # Turning a factor round also turns its loading on a higher-order factor, hence the repeats.

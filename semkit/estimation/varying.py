@@ -42,7 +42,7 @@ class Cohorts(NamedTuple):
     mean: Array  # (J, p), less the block's origin; zero where not seen
     cov: Array | None = None  # (J, p, p); None for single rows
 
-    def part(self, start: int, stop: int) -> "Cohorts":
+    def part(self, start: int, stop: int) -> Cohorts:
         rows, weights, seen, mean, cov = self
         at = slice(start, stop)
         return Cohorts(rows[at], weights[at], seen[at], mean[at], None if cov is None else cov[at])

@@ -1,7 +1,6 @@
 """The weight matrices of the least-squares estimators."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from semkit.estimation.statistics import MeansAndCovariances
 from semkit.lisrel.moments import Moments
 from semkit.messages import counted
 
-Squares = TypeVar("Squares", bound=LeastSquares)
 MOST_FULL_WEIGHTS = 6000  # Statistics; a full weight matrix of this order takes about 1 GB to invert.
 
 
@@ -32,7 +30,7 @@ def unweighted(setting: Setting) -> LeastSquares:
     return LeastSquares(setting, statistics, statistics.modelled(), target, target, sizes, unit)
 
 
-def diagonally_weighted(plain: Squares) -> Squares:
+def diagonally_weighted[Squares: LeastSquares](plain: Squares) -> Squares:
     """Weigh each statistic of an unweighted sum by the inverse of its variance.
 
     The variances ignore clusters, so that clusters change the errors and the test but not the estimates.
@@ -67,7 +65,7 @@ def explained_cov(squares: LeastSquares) -> Array:
     return np.array([0 * cov if projection is None else projection @ cov for projection, cov in pairs])
 
 
-def fully_weighted(plain: Squares) -> Squares:
+def fully_weighted[Squares: LeastSquares](plain: Squares) -> Squares:
     """Weigh the statistics of an unweighted sum by the inverse of Γ."""
     sample, roots = plain.setting.sample, []
     for block, (cases, modelled) in enumerate(zip(sample.casewise, plain.root, strict=True)):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations_with_replacement
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from networkx.utils import UnionFind
 
@@ -15,7 +15,7 @@ from semkit.messages import listing
 from semkit.syntax.expressions import names_in
 from semkit.syntax.statements import Block, Setting, Statement, Syntax, canonical, spelled
 
-Factors: TypeAlias = Mapping[str, tuple[str, ...]]  # Of each efa() block, by its name
+type Factors = Mapping[str, tuple[str, ...]]  # Of each efa() block, by its name
 
 
 class Member(NamedTuple):

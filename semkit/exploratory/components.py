@@ -66,7 +66,7 @@ class Components:
         filled = _completed((values - self._sample.mean[0]) / self._units, self._matrix)
         return pd.DataFrame(filled @ self.weights.to_numpy(), index=frame.index, columns=self.weights.columns)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The scree plot."""
         from semkit.plots.scree import scree_figure
 

@@ -5,13 +5,12 @@ can be differentiated once more by a complex step.
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from semkit.algebra.dense import Array
 
-Criterion: TypeAlias = Callable[[Array], tuple[Array, Array]]
+type Criterion = Callable[[Array], tuple[Array, Array]]
 
 
 def geomin(loadings: Array, epsilon: float) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ from semkit.exploratory.rotation import Search
 from semkit.exploratory.solution import aligned, rotate, solution_at
 from semkit.exploratory.turning import require_rotatable
 from semkit.graph.table import ParameterTable
-from semkit.inference.analysis import on_first_use
+from semkit.inference.analysis import Analysis, on_first_use
 from semkit.inference.moments import MomentAnalysis
 from semkit.lisrel.structure import compile_model
 from semkit.messages import Problem, Section
@@ -50,10 +50,10 @@ class RotatedAnalysis(MomentAnalysis):
     def sections(self) -> Iterator[Section]:
         return rotation_sections(self, self.sets, self.searches)
 
-    def restated(self, table: ParameterTable, sample: Sample, options: Options) -> "RotatedAnalysis":
+    def restated(self, table: ParameterTable, sample: Sample, options: Options) -> RotatedAnalysis:
         return _analyse(table, sample, options, [], self.factors)
 
-    def aligned_with(self, other: MomentAnalysis) -> "RotatedAnalysis":
+    def aligned_with(self, other: Analysis) -> RotatedAnalysis:
         rotating = [s for s in self.sets if s.rotation]
         if not rotating:
             return self

@@ -95,7 +95,7 @@ _SHARED: dict[str, Callable[[str, Any], Any]] = {
     "row_weights": one_of("none", "kaiser"),
     "std_ov": flag,
     "order_lv_by": one_of("index", "sumofsquares"),
-    "se": one_of("lavaan", "exact"),
+    "se": one_of("exact", "lavaan"),
     "rstarts": whole_number,
     "seed": whole_number,
     "max_iter": partial(whole_number, least=1),
@@ -140,7 +140,7 @@ class Request(NamedTuple):
             starts=settings.get("rstarts", 30),
             seed=settings.get("seed", 0),
             max_iter=settings.get("max_iter", 10_000),
-            exact_errors=settings.get("se") == "exact",
+            exact_errors=settings.get("se") != "lavaan",
         )
 
 
@@ -194,7 +194,7 @@ def _target_of(given: Any, block: str, items: Sequence[str], factors: Sequence[s
         given = given[list(factors)] if sorted(given.columns) == sorted(factors) else given
     try:
         target = np.array(given, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         target = np.empty(0)
     if target.shape != (len(items), len(factors)) or np.isinf(target).any():
         raise OptionError(f"The target must hold numbers or NaN, with {wanted}.")

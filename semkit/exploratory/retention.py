@@ -29,7 +29,7 @@ _BATCH = 2**20  # Numbers in a batch of simulated matrices
 @dataclass(frozen=True, slots=True, eq=False)
 class Factorability:
     kmo: float
-    kmo_by_item: "pd.Series[float]"
+    kmo_by_item: pd.Series[float]
     bartlett: ChiSquare  # Of the hypothesis that all correlations are zero
 
     def __repr__(self) -> str:
@@ -80,7 +80,7 @@ class ParallelAnalysis:
     method: str
     quantile: float
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The scree plot, with the thresholds."""
         from semkit.plots.scree import scree_figure
 

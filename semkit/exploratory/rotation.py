@@ -38,7 +38,7 @@ class Rotation:
     starts: int = 30
     seed: int = 0
     max_iter: int = 10_000
-    exact_errors: bool = False  # See solution.py
+    exact_errors: bool = True  # See solution.py
 
     def correlated(self, factors: int) -> Mask:
         """Return (m, m): which factors may correlate. A general factor never does at a minimum."""

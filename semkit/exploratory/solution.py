@@ -6,7 +6,6 @@ equality constraints: inference works within the directions that they leave open
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -24,10 +23,8 @@ from semkit.exploratory.turning import covariance_slots, loading_slots, paramete
 from semkit.lisrel.structure import State, Structure
 from semkit.messages import listing
 
-S = TypeVar("S", bound=Solution)
 
-
-def rotate(
+def rotate[S: Solution](
     unrotated: S, objective: Objective[ModelPoint], sets: Sequence[FactorSet]
 ) -> tuple[S, list[Search]]:
     """`objective` is the same function as the solution's, but compiled from the rotated table."""
@@ -47,7 +44,9 @@ def rotate(
     ), searches
 
 
-def solution_at(theta: Array, unrotated: S, objective: Objective[ModelPoint], sets: Sequence[FactorSet]) -> S:
+def solution_at[S: Solution](
+    theta: Array, unrotated: S, objective: Objective[ModelPoint], sets: Sequence[FactorSet]
+) -> S:
     """Return the solution at the rotated θ, with the rotation's conditions as its constraints."""
     point = objective(theta)
     conditions = np.concatenate([_normals(point.state, factor_set) for factor_set in sets])
@@ -120,7 +119,7 @@ def _normals(state: State, factor_set: FactorSet) -> Array:
     """Return the gradients (c, q) of a rotation's conditions.
 
     Here, though not when it rotates, lavaan standardizes by the variances that uncorrelated factors would
-    imply. Its errors, which are the default, are thus near the delta method's but not equal to them.
+    imply. Its errors, which the user may ask for, are thus near the delta method's but not equal to them.
     """
     layout, first, rotation = state.structure.layout, factor_set.first, factor_set.rotation
     assert rotation is not None

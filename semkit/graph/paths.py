@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import networkx as nx
 
@@ -11,7 +11,7 @@ from semkit.errors import ModelError
 from semkit.syntax.statements import Key, Statement
 
 if TYPE_CHECKING:
-    PathGraph: TypeAlias = nx.MultiDiGraph[str]
+    type PathGraph = nx.MultiDiGraph[str]
 else:
     PathGraph = nx.MultiDiGraph
 

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -32,13 +32,12 @@ from semkit.lisrel.structure import State
 from semkit.messages import Problem, Section, WriteUp, counted
 from semkit.options import Options
 
-_Result = TypeVar("_Result")
-_Analysis = TypeVar("_Analysis", bound="Analysis")
 
-
-def on_first_use(method: Callable[[_Analysis], _Result]) -> "cached_property[_Result]":
+def on_first_use[A: Analysis, Result](
+    method: Callable[[A], Result],
+) -> cached_property[Result]:
     @wraps(method)
-    def computed(analysis: _Analysis) -> _Result:
+    def computed(analysis: A) -> Result:
         with threads_for(len(analysis.sample.variables)):
             return method(analysis)
 
@@ -136,6 +135,10 @@ class Analysis(ABC):
             "Fit the freer model, and compare the two."
         )
 
+    def aligned_with(self, other: Analysis) -> Analysis:
+        """Give the factors another fit's order and signs, where the model leaves them open."""
+        return self
+
     def sections(self) -> Iterable[Section]:
         """What the summary says of this family alone, after the fit and before the parameters."""
         return ()
@@ -148,7 +151,7 @@ class Analysis(ABC):
         """What the methods paragraph says, and the report shows, of this family alone."""
         return WriteUp()
 
-    def refit(self, sample: Sample) -> "Analysis":
+    def refit(self, sample: Sample) -> Analysis:
         """Fit a bootstrap draw, starting at this solution and keeping its signs and its order of classes.
 
         The draw's `cases` and `nobs` are its own; its moments are still this fit's. A draw fails if the

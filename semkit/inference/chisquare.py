@@ -34,14 +34,14 @@ class ChiSquare:
             return math.nan
         return float(special.chdtrc(self.df, max(self.statistic, 0.0)))
 
-    def with_mean(self, trace: float) -> "ChiSquare":
+    def with_mean(self, trace: float) -> ChiSquare:
         """Rescale a statistic whose mean under the null is `trace`."""
         if self.df <= 0:
             return ChiSquare(self.statistic, self.df, math.nan)
         scale = trace / self.df if trace > 0 else math.nan
         return ChiSquare(self.statistic / scale, self.df, scale)
 
-    def with_mean_and_variance(self, trace: float, trace_of_square: float) -> "ChiSquare":
+    def with_mean_and_variance(self, trace: float, trace_of_square: float) -> ChiSquare:
         """Scale and shift a statistic with mean tr(UΓ) and variance 2·tr(UΓUΓ)."""
         if self.df <= 0 or not trace_of_square > 0:
             return self.with_mean(math.nan)

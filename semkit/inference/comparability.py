@@ -11,7 +11,7 @@ from semkit.data.sample import Cases, Sample, in_group
 from semkit.graph.defaults import block_parameters
 from semkit.graph.table import ParameterTable, Status
 from semkit.inference.analysis import Analysis
-from semkit.inference.moments import MomentAnalysis
+from semkit.inference.moments import MomentAnalysis, analyse
 from semkit.messages import counted, listing
 from semkit.options import Options
 

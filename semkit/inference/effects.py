@@ -7,7 +7,7 @@ scale and with any leading axes, so the same call serves estimates, standardized
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise, product
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -19,7 +19,7 @@ from semkit.graph.table import Status
 from semkit.lisrel.structure import Structure
 
 if TYPE_CHECKING:
-    _Graph: TypeAlias = nx.DiGraph[str]
+    type _Graph = nx.DiGraph[str]
 
 MOST_PATHS = 1000
 
@@ -104,7 +104,7 @@ def effects_of(
 
 
 def _refuse_linked_mediators(
-    graph: "_Graph", linked: Collection[str], sources: list[str], targets: list[str]
+    graph: _Graph, linked: Collection[str], sources: list[str], targets: list[str]
 ) -> None:
     for name in (name for name in linked if name in graph):
         if nx.ancestors(graph, name) & set(sources) and nx.descendants(graph, name) & set(targets):
@@ -115,7 +115,7 @@ def _refuse_linked_mediators(
             )
 
 
-def _in_block(graph: "_Graph", block: int, sources: list[str], targets: list[str], most: int) -> BlockEffects:
+def _in_block(graph: _Graph, block: int, sources: list[str], targets: list[str], most: int) -> BlockEffects:
     after = {name: nx.descendants(graph, name) | {name} for name in sources if name in graph}
     before = {name: nx.ancestors(graph, name) | {name} for name in targets if name in graph}
     # The variables on the way from each source to each target
@@ -171,7 +171,7 @@ def _in_block(graph: "_Graph", block: int, sources: list[str], targets: list[str
     )
 
 
-def _indirect_paths(graph: "_Graph", ways: dict[tuple[str, str], set[str]]) -> Iterator[list[str]]:
+def _indirect_paths(graph: _Graph, ways: dict[tuple[str, str], set[str]]) -> Iterator[list[str]]:
     for (source, target), way in ways.items():
         if len(way) > 2:
             # Without the dead ends, the search of an acyclic graph takes time only for what it finds.

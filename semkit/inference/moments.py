@@ -46,13 +46,9 @@ class MomentAnalysis(Analysis):
         assert not self.sample.categories, "Ordinal variables are scored through marginal.probits."
         return normal_scores(self.state, self.sample, rows, request)
 
-    def restated(self, table: ParameterTable, sample: Sample, options: Options) -> "MomentAnalysis":
+    def restated(self, table: ParameterTable, sample: Sample, options: Options) -> MomentAnalysis:
         """Fit a table with these factors in the way that this one was fitted."""
         return analyse(table, sample, options, [])
-
-    def aligned_with(self, other: "MomentAnalysis") -> "MomentAnalysis":
-        """Give the factors another fit's order and signs, where the model leaves them open."""
-        return self
 
 
 def analyse(

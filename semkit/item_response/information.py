@@ -19,15 +19,15 @@ class Information(NamedTuple):
     """Fisher's information, indexed by the trait's values. `test` is the items' sum, and `se` 1/√test."""
 
     items: pd.DataFrame
-    test: "pd.Series[float]"
-    se: "pd.Series[float]"
+    test: pd.Series[float]
+    se: pd.Series[float]
 
 
 class Transect(NamedTuple):
     """Values along one trait, with the others at their means."""
 
     trait: int
-    values: "pd.Index[float]"
+    values: pd.Index[float]
     traits: Array  # (T, Q)
 
 
@@ -73,7 +73,7 @@ def trait_nodes(scale: Scale, refinement: float = 1.0) -> tuple[Array, Array]:
     return mean[:, None] + root @ at, weights
 
 
-def marginal_reliability(scale: Scale) -> "pd.Series[float]":
+def marginal_reliability(scale: Scale) -> pd.Series[float]:
     """One less the mean error variance, (I(θ) + Φ⁻¹)⁻¹, as a share of the trait's variance."""
     cov, error = scale.distribution[1], np.zeros(len(scale.traits))
     for traits, weights in in_chunks(*trait_nodes(scale)):

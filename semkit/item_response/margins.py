@@ -38,7 +38,7 @@ class Margins:
     features: Index  # (S, 2)
 
     @classmethod
-    def of(cls, responses: Responses, kind: str) -> "Margins":
+    def of(cls, responses: Responses, kind: str) -> Margins:
         """Items that are never answered together have no margin."""
         sizes, size = responses.sizes, responses.sizes.max()
         coding = np.vstack([np.ones(size), np.arange(size), np.eye(size)[1:]])

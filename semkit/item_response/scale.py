@@ -81,7 +81,7 @@ class Scale:
     block: int
 
     @classmethod
-    def of(cls, analysis: Analysis, block: int, results: str) -> "Scale":
+    def of(cls, analysis: Analysis, block: int, results: str) -> Scale:
         scale = cls(analysis, marginal_solution(analysis, results), block)
         if not scale.traits:
             raise ModelError(

@@ -74,7 +74,7 @@ def pairs_of(layout: Layout) -> Pairs:
     return Pairs(target, b, factor, np.equal.outer(layout.thresholds, np.arange(k)).astype(float))
 
 
-def unrestricted(p: int, has_means: bool) -> "Tangent":
+def unrestricted(p: int, has_means: bool) -> Tangent:
     """Return the derivatives by the moments themselves: the means, then the upper triangle of Σ."""
     rows, columns = np.triu_indices(p)
     means = np.arange(p * has_means)
@@ -101,7 +101,7 @@ class Tangent:
             else result + slope.thresholds @ thresholds
         )
 
-    def of_block(self, block: int) -> "Tangent":
+    def of_block(self, block: int) -> Tangent:
         return (
             self if self.columns.ndim == 2 else Tangent(self.columns[block], self.border[block], self.pairs)
         )

@@ -28,7 +28,7 @@ class Structure:
     given: Index  # The structural variables that are conditioned on
     given_moments: Array  # (G, K), their moments, which the conditional model leaves out
 
-    def at(self, theta: Array) -> "State":
+    def at(self, theta: Array) -> State:
         return State(self, theta)
 
 

@@ -14,6 +14,7 @@ from semkit.inference.admissibility import solution_problems
 from semkit.inference.analysis import Analysis
 from semkit.inference.measures import likelihood_measures
 from semkit.inference.scoring import Request, Scores
+from semkit.item_response.sections import limited_test_section
 from semkit.lisrel.moments import Moments
 from semkit.marginal.families import (
     Cumulative,
@@ -24,7 +25,6 @@ from semkit.marginal.families import (
     PartialCredit,
     Poisson,
 )
-from semkit.item_response.sections import limited_test_section
 from semkit.marginal.frozen import Frozen
 from semkit.marginal.problems import edge_problems, integration_problems, runaway_problems
 from semkit.marginal.refit import refitted, with_own_moments

@@ -66,7 +66,7 @@ class Frozen:
         return replace(self.structure, map=held)
 
 
-def path_network(structure: Structure, is_present: Mask) -> "nx.DiGraph[str]":
+def path_network(structure: Structure, is_present: Mask) -> nx.DiGraph[str]:
     """The arrows of the slots (K,) that are present, and those from parts to their products."""
     network: nx.DiGraph[str] = nx.DiGraph()
     network.add_nodes_from(structure.layout.nodes)

@@ -41,7 +41,7 @@ class Fineness(NamedTuple):
     level: int
     points: int | None = None  # The user's number of adaptive points, which holds at level 0
 
-    def finer(self) -> "Fineness":
+    def finer(self) -> Fineness:
         return self._replace(level=self.level + 1)
 
     def count(self, depth: int) -> int:

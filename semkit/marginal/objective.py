@@ -39,10 +39,10 @@ class MarginalObjective:
     def depth(self) -> int:
         return max(stratum.plan.depth for stratum in self.strata)
 
-    def __call__(self, theta: Array) -> "MarginalPoint":
+    def __call__(self, theta: Array) -> MarginalPoint:
         return MarginalPoint(self, theta)
 
-    def fixed_at(self, theta: Array, fineness: Fineness) -> "MarginalObjective":
+    def fixed_at(self, theta: Array, fineness: Fineness) -> MarginalObjective:
         """Return the objective with the nodes that suit this θ."""
         moving = replace(self, fineness=fineness, rules=None)
         return replace(moving, rules=moving(theta).rules)

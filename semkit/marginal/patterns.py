@@ -45,7 +45,7 @@ class Patterns:
             self._gaps[names] = seen[:, first].T, of_rows
         return self._gaps[names]
 
-    def sampled(self, share: float, random: np.random.Generator) -> "Patterns":
+    def sampled(self, share: float, random: np.random.Generator) -> Patterns:
         """Return about this share of the patterns, for a likelihood alone.
 
         Heavy ones are likelier to stay.

@@ -68,9 +68,9 @@ class Branch(NamedTuple):
 
     path: tuple[int, ...]
     terms: tuple[Term, ...]
-    children: tuple["Branch", ...]
+    children: tuple[Branch, ...]
 
-    def walk(self) -> Iterator["Branch"]:
+    def walk(self) -> Iterator[Branch]:
         yield self
         for child in self.children:
             yield from child.walk()

@@ -52,7 +52,7 @@ class Posterior:
         """Spread the weights of the nodes above, (B, A, n), over this branch's, (B, Q, n)."""
         return (self._given * above[:, :, None]).reshape(self._shape) if self.path else above
 
-    def walk(self, above: Array) -> Iterator[tuple["Posterior", Array]]:
+    def walk(self, above: Array) -> Iterator[tuple[Posterior, Array]]:
         """Yield this branch and all below it, with their weights."""
         yield self, (weights := self.weights(above))
         for child in self.children:

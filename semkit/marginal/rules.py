@@ -56,7 +56,7 @@ class Rule:
     _known: dict[tuple[int, ...], Nodes] = field(default_factory=dict)  # The nodes, where rows share them
 
     @classmethod
-    def shared(cls, points: Sequence[Points]) -> "Rule":
+    def shared(cls, points: Sequence[Points]) -> Rule:
         return cls(points, np.zeros((1, len(points), 1)), np.eye(len(points))[None, :, :, None])
 
     @property

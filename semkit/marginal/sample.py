@@ -37,7 +37,7 @@ def with_nominal_order(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFram
 def linked_sample(
     rows: Rows,
     kinds: Mapping[str, str],
-    categorical: Mapping[str, "pd.Series[Any]"],
+    categorical: Mapping[str, pd.Series[Any]],
     given: Sequence[str],
     listwise: bool,
 ) -> Sample:

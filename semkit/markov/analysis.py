@@ -159,7 +159,7 @@ class MarkovAnalysis(MixtureAnalysis):
             title = "Transition probabilities" + f", wave {t + 1} to {t + 2}" * (not panel.stationary)
             title += ", at the covariates' means" * bool(panel.on_transitions)
             moves = [
-                (f"From {state.lower()}", *map(_with_error, shares, errors))
+                (f"From {state.lower()}", *map(_with_error, shares, errors, strict=True))
                 for state, shares, errors in zip(states, *table, strict=True)
             ]
             yield Section(title, moves, [f"To {state.lower()}" for state in states])

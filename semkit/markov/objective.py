@@ -36,10 +36,10 @@ class MarkovObjective(MarginalObjective):
     def size(self) -> float:
         return float(self.persons.weights.sum())
 
-    def __call__(self, theta: Array) -> "MarkovPoint":
+    def __call__(self, theta: Array) -> MarkovPoint:
         return MarkovPoint(self, theta)
 
-    def on(self, persons: Patterns) -> "MarkovObjective":
+    def on(self, persons: Patterns) -> MarkovObjective:
         """The same model for other persons."""
         strata, steps = self.stacker(persons)
         return replace(self, strata=strata, rules=None, persons=persons, steps=steps)

@@ -82,7 +82,7 @@ class Stacker(NamedTuple):
         names, sample, states = [*responses, *covariates], self.stacked, len(self.structure.table.roles)
         cases = Cases(columns.reshape(len(names), -1), np.zeros(len(names)), np.tile(weights, repeats))
         spreads = np.sqrt(sample.cov[0].diagonal())
-        units = dict(zip(sample.variables, map(Standard, sample.mean[0], spreads), strict=True))
+        units = dict(zip(sample.variables, map(Standard, sample.mean[0], spreads, strict=True), strict=True))
         variables = Variables(
             {y: self.families[y] for y in responses if y in self.families},
             {y: units[y].origin for y in responses if y not in self.families},

@@ -26,14 +26,14 @@ class Runs(NamedTuple):
     gain: Array  # (S,), the fall in the value that the next plain step promises
 
     @classmethod
-    def between(cls, safe: Array, wanted: Array) -> "Runs":
+    def between(cls, safe: Array, wanted: Array) -> Runs:
         """Start at `wanted` (S, q), or as near to it from `safe` (q,) as has a likelihood."""
         count = len(wanted)
         return cls(
             safe + 0 * wanted, np.full(count, np.inf), wanted - safe, np.ones(count), np.full(count, np.inf)
         )
 
-    def among(self, kept: Index | Mask) -> "Runs":
+    def among(self, kept: Index | Mask) -> Runs:
         return Runs(*(part[kept] for part in self))
 
 

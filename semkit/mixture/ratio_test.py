@@ -51,7 +51,7 @@ class _Refit(NamedTuple):
     known: Array | None  # The values that the draws come from
 
     @classmethod
-    def of(cls, fit: MixtureAnalysis, starts: int, known: Array | None) -> "_Refit":
+    def of(cls, fit: MixtureAnalysis, starts: int, known: Array | None) -> _Refit:
         objective, rough = objective_for(fit.table, fit.families, fit.sample, fit.options)
         origin = first_point(objective, rough).theta
         return cls(objective, fit.families, fit.sample, origin, fit.options.max_iter, starts, known)
@@ -118,5 +118,5 @@ def _statistic(
             return float(
                 np.maximum(2 * (larger.loglik(values, generator) - null.loglik(values, generator)), 0)
             )
-        except (SemkitError, np.linalg.LinAlgError):
+        except SemkitError, np.linalg.LinAlgError:
             return math.nan

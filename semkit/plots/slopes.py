@@ -19,7 +19,7 @@ _POINTS = 200
 _DASHES = (":", "--", "-", "-.")  # The lines stay apart in grey print too.
 
 
-def slopes_figure(slopes: "SimpleSlopes") -> Figure:
+def slopes_figure(slopes: SimpleSlopes) -> Figure:
     if not np.isfinite([*slopes.spans.values(), *((x, x) for x in slopes.held.values())]).all():
         raise ModelError(
             f"A predictor of {slopes.of.outcome} has no mean or variance, so there is no scale to "
@@ -47,7 +47,7 @@ def slopes_figure(slopes: "SimpleSlopes") -> Figure:
     return figure
 
 
-def _draw_lines(axes: Axes, slopes: "SimpleSlopes") -> None:
+def _draw_lines(axes: Axes, slopes: SimpleSlopes) -> None:
     outcome, predictor, moderator = slopes.of
     grid = np.linspace(*slopes.spans[predictor], _POINTS)
     if predictor == moderator:
@@ -61,7 +61,7 @@ def _draw_lines(axes: Axes, slopes: "SimpleSlopes") -> None:
     axes.set(xlabel=predictor, ylabel=outcome + slopes.scale)
 
 
-def _draw_slope(axes: Axes, slopes: "SimpleSlopes") -> None:
+def _draw_slope(axes: Axes, slopes: SimpleSlopes) -> None:
     outcome, predictor, moderator = slopes.of
     start, stop = slopes.spans[moderator]
     grid = np.linspace(start, stop, _POINTS)

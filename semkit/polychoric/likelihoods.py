@@ -1,6 +1,6 @@
 """The likelihood of a pair of variables as a function of their correlation, for B pairs and n cases."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -81,7 +81,7 @@ class Pearson(NamedTuple):
         return (self.first - r * self.second) / (1 - r * r), (self.second - r * self.first) / (1 - r * r)
 
 
-Likelihood: TypeAlias = Polychoric | Polyserial | Pearson
+type Likelihood = Polychoric | Polyserial | Pearson
 
 
 def likelihood(first: Cases, second: Cases, i: Index, j: Index) -> Likelihood:

@@ -7,7 +7,7 @@ variable is ordinal, and its mean (in standard deviations) and log standard devi
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -84,7 +84,7 @@ class Linear:
         return np.sqrt(self.parameters[:, -1]), gradient
 
 
-Regression: TypeAlias = Probit | Linear
+type Regression = Probit | Linear
 
 
 def fit_linear(values: Array, covariates: Array, weights: Array, names: Sequence[str]) -> Linear:

@@ -55,7 +55,7 @@ class Pairs:
             return self._compute(*_at_rows(self.first, self.second, rows, span), span)
         return self._look_up(self.table, rows, span)
 
-    def tabulated(self, patterns: Array) -> "Pairs":
+    def tabulated(self, patterns: Array) -> Pairs:
         levels = (np.r_[: panel.regression.categories, np.nan] for panel in (self.first, self.second))
         batches = self._compute(*_at_cells(self.first, self.second, patterns, *levels))
         return replace(self, table=np.concatenate([influence for _, influence in batches]))

@@ -101,7 +101,7 @@ class _Order(NamedTuple):
     cov: Index  # -1 for the variance of an ordinal variable, (p, p)
 
     @classmethod
-    def of(cls, categories: Sequence[int], covariates: int) -> "_Order":
+    def of(cls, categories: Sequence[int], covariates: int) -> _Order:
         p, cuts = len(categories), np.maximum(np.subtract(categories, 1), 0)
         continuous, pairs = np.flatnonzero(np.equal(categories, 0)), np.triu_indices(p, 1)
         ends = np.cumsum([cuts.sum(), len(continuous), p * covariates, len(continuous), len(pairs[0])])

@@ -133,7 +133,7 @@ def _without_artefacts(frame: pd.DataFrame, notes: list[Text]) -> pd.DataFrame:
     return frame
 
 
-def _blanked(frame: pd.DataFrame, rows: "pd.Series[bool]", columns: Sequence[Any]) -> pd.DataFrame:
+def _blanked(frame: pd.DataFrame, rows: pd.Series[bool], columns: Sequence[Any]) -> pd.DataFrame:
     return frame.assign(**{name: frame[name].mask(rows) for name in columns})
 
 
@@ -179,7 +179,7 @@ def _columns(
     return columns, list(zip(*cells, strict=True))
 
 
-def _format_of(name: str, found: Statistic | None, values: "pd.Series[Any]") -> Format:
+def _format_of(name: str, found: Statistic | None, values: pd.Series[Any]) -> Format:
     if found:
         return found.format
     if "pvalue" in name.split("_") and (probability := statistic("pvalue")):
@@ -200,7 +200,7 @@ def _cell(value: Any, show: Format | None, look: Look) -> Cell:
     return plain(look.name(value) if isinstance(value, Hashable) else value)
 
 
-def _stubs(index: "pd.Index[Any]", look: Look, always: bool) -> tuple[list[Column], list[tuple[Cell, ...]]]:
+def _stubs(index: pd.Index[Any], look: Look, always: bool) -> tuple[list[Column], list[tuple[Cell, ...]]]:
     """The index names the rows, unless it only counts rows that a column names."""
     if index.names == [None] and index.dtype.kind == "i" and not always:
         return [], [()] * len(index)

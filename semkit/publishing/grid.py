@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from semkit.messages import display_width
 
@@ -21,7 +21,7 @@ class Span(NamedTuple):
     italic: bool = False
 
 
-Text: TypeAlias = tuple[Span, ...]
+type Text = tuple[Span, ...]
 
 
 def printable(text: str) -> str:
@@ -58,7 +58,7 @@ class Number:
         return text.replace("-", "−").replace("inf", "∞")
 
 
-Cell: TypeAlias = Text | Number
+type Cell = Text | Number
 
 
 def spans(cell: Cell) -> Text:
@@ -123,7 +123,7 @@ class Grid:
             widths[start] += max(_width(text) + _GAP - sum(widths[start:stop]), 0)
         return [widths[0] + 2 * any(row.role == "item" for row in self.rows), *widths[1:]]
 
-    def panels(self) -> Iterator["Grid"]:
+    def panels(self) -> Iterator[Grid]:
         """Split a table that is wider than a page into parts that repeat the stubs."""
         widths, stubs = self.widths(), list(range(self.stubs))
         parts: list[list[int]] = [[]]

@@ -7,7 +7,7 @@ set up draw by draw, exactly as for a fit, and its misfits are stacked.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from semkit.lisrel.structure import Structure
 from semkit.resampling.units import Units
 
 _COLLINEAR = "Some variable is constant, or a linear combination of others."
-_Part = TypeVar("_Part")
 
 
 class Batch(Protocol):
@@ -166,7 +165,7 @@ class _Stack:
         self.sizes = np.array([member.sizes for member in members])
         self.joint = _stacked([member.joint for member in members])
 
-    def at(self, moments: Moments) -> "_StackedMisfit":
+    def at(self, moments: Moments) -> _StackedMisfit:
         own: Any = zip(*([None] * len(self._members) if f is None else f for f in moments), strict=True)
         return _StackedMisfit([m.at(Moments(*fields)) for m, fields in zip(self._members, own, strict=True)])
 
@@ -180,7 +179,7 @@ class _StackedMisfit:
     def slope(self) -> Moments:
         return _stacked([misfit.slope for misfit in self._misfits])
 
-    def _each(self, tangent: Tangent, along: Callable[[Misfit, Tangent], _Part]) -> list[_Part]:
+    def _each[Part](self, tangent: Tangent, along: Callable[[Misfit, Tangent], Part]) -> list[Part]:
         slopes = tangent.slope_border
         return [
             along(

@@ -1,7 +1,6 @@
 """From the fit's solution to those of a batch of draws."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from semkit.estimation.solution import MomentSolution
 from semkit.estimation.solve import solve_from
 
 # The objective of some of the draws, with a leading axis, or of one without
-Objectives: TypeAlias = Callable[[Index | int], MomentObjective]
+type Objectives = Callable[[Index | int], MomentObjective]
 
 _MOST_CHEAP_STEPS = 12
 _SLOWEST = 0.4  # Cheap steps stop once the typical draw's decrement shrinks by less than this factor.

@@ -1,10 +1,10 @@
 """Refits of a model to resampled rows, in batches that are independent tasks."""
 
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from semkit.resampling.batches import batch_of, objective_of
 from semkit.resampling.descent import descend
 from semkit.resampling.units import Units
 from semkit.tasks import in_batches, run_tasks
-
-_Plan = TypeVar("_Plan", bound=Sized)
 
 NOT_CONVERGED = "The fit did not converge."
 _IN_CACHE = 2**17  # Numbers in a batch's curvatures
@@ -72,10 +70,10 @@ class Refitter:
         values = sum(cases.values.size for cases in self._sample.cases)
         return min(max(_IN_CACHE // max(curvatures, 1), 8), _IN_MEMORY // max(values, curvatures), 500)
 
-    def _run(
+    def _run[Plan: Sized](
         self,
-        count: Callable[[_Plan, np.random.Generator], Index],
-        plans: Sequence[_Plan],
+        count: Callable[[Plan, np.random.Generator], Index],
+        plans: Sequence[Plan],
         seed: int,
         unit: str,
     ) -> Refits:
@@ -85,10 +83,10 @@ class Refitter:
         join = np.concatenate
         return Refits(join(raw), join(standardized), join(statistic), join(proper), list(chain(*faults)))
 
-    def _task(
+    def _task[Plan: Sized](
         self,
-        count: Callable[[_Plan, np.random.Generator], Index],
-        plan: _Plan,
+        count: Callable[[Plan, np.random.Generator], Index],
+        plan: Plan,
         generator: np.random.Generator,
     ) -> Refits:
         return self.refit(count(plan, generator))

@@ -19,8 +19,8 @@ class LabelledMoments:
     """Whatever the model lacks is None. With `slopes` on covariates, the rest is conditional on those."""
 
     cov: pd.DataFrame
-    mean: "pd.Series[float] | None"
-    thresholds: "pd.Series[float] | None" = None
+    mean: pd.Series[float] | None
+    thresholds: pd.Series[float] | None = None
     slopes: pd.DataFrame | None = None
     note: str | None = None
 
@@ -33,7 +33,7 @@ def _frame(analysis: Analysis, values: Array, rows: Sequence[str], columns: Sequ
     return marked(pd.DataFrame(values, index=list(rows), columns=list(columns), copy=True), analysis)
 
 
-def _series(analysis: Analysis, values: Array, names: Sequence[str]) -> "pd.Series[float]":
+def _series(analysis: Analysis, values: Array, names: Sequence[str]) -> pd.Series[float]:
     return marked(pd.Series(values, index=list(names), copy=True, dtype=float), analysis)
 
 
@@ -112,7 +112,7 @@ def lisrel_matrices(analysis: Analysis, block: int) -> dict[str, pd.DataFrame]:
     return {name: _frame(analysis, *part) for name, part in parts.items()}
 
 
-def r_squared(analysis: Analysis, block: int) -> "pd.Series[float]":
+def r_squared(analysis: Analysis, block: int) -> pd.Series[float]:
     """For each variable that a path enters: 1 - residual variance / total variance."""
     state, roles = analysis.state.joint, analysis.table.roles[block]
     entered = {*roles.predictors, *(name for names in roles.indicators.values() for name in names)}

@@ -79,7 +79,7 @@ def _parameters(first: Analysis, estimates: pd.DataFrame) -> Iterator[Section]:
         yield Section("Defined parameters", [(result["lhs"], *_cells(result)) for result in defined], _HEADER)
 
 
-def _cells(result: "pd.Series[float]") -> tuple[str, ...]:
+def _cells(result: pd.Series[float]) -> tuple[str, ...]:
     if not result["se"] > 0:
         return (number(result["est"]), *[""] * 5, rounded(result["std_all"]))
     df = f"{result['df']:.1f}" if result["df"] < 1e5 else ">99999"

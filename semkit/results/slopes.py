@@ -57,7 +57,7 @@ class SimpleSlopes:
         effects = (term.coefficient * prod(np.asarray(point[x]) for x in term.parts) for term in self.terms)
         return np.asarray(self.intercept + sum(effects))
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The outcome's lines, beside the slope with its band and the Johnson-Neyman regions."""
         from semkit.plots.slopes import slopes_figure
 

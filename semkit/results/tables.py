@@ -1,6 +1,6 @@
 """Tables with a row per parameter."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,9 @@ from semkit.inference.analysis import Analysis
 from semkit.inference.delta import Estimates, row_values
 
 NOT_CONVERGED = "NOT CONVERGED"
-_Table = TypeVar("_Table", pd.DataFrame, "pd.Series[float]")
 
 
-def marked(table: _Table, analysis: Analysis) -> _Table:
+def marked[Table: (pd.DataFrame, pd.Series[float])](table: Table, analysis: Analysis) -> Table:
     """Put a warning in the corner of any table from a fit that did not converge."""
     return table if analysis.solution.converged else table.rename_axis(index=NOT_CONVERGED)
 
@@ -88,5 +87,5 @@ def parameter_covariance(analysis: Analysis) -> pd.DataFrame:
     levels = 2 if "level" in table.labels else 1
     names = [table.rows[row].label or automatic_names(table.rows[row], levels)[0] for row in rows]
     gradients = state.row_gradients(rows)
-    matrix = np.nan if analysis.covariance is None else gradients.T @ (analysis.covariance @ gradients)
+    matrix = np.nan if analysis.covariance is None else gradients.Table @ (analysis.covariance @ gradients)
     return marked(pd.DataFrame(matrix, index=names, columns=names), analysis)

@@ -33,7 +33,7 @@ class Call:
     """A function call. A sign is the function '-' or '+', and brackets are the function '('."""
 
     function: str
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
     offset: int
 
 
@@ -41,7 +41,7 @@ class Call:
 class Chain:
     """Operands joined by operators of one precedence, kept flat so that long sums need no recursion."""
 
-    operands: tuple["Expression", ...]
+    operands: tuple[Expression, ...]
     operators: tuple[str, ...]
     offset: int
 

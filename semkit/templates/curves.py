@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 from semkit.errors import OptionError
 from semkit.messages import counted, suggestion
@@ -13,8 +13,8 @@ from semkit.templates.residuals import read_equality, read_residuals, write_conc
 from semkit.templates.shapes import Curve, curve_of
 from semkit.templates.text import Text, modified
 
-Times: TypeAlias = Sequence[float] | Sequence[str] | None
-Knots: TypeAlias = float | Sequence[float] | None
+type Times = Sequence[float] | Sequence[str] | None
+type Knots = float | Sequence[float] | None
 _GROWTH = "growth(text, data)"
 
 
@@ -154,7 +154,7 @@ def _write_curves(
     factors = [[text.new(name, process) for name in curve.loadings] for process in waves]
     for own, indicators in zip(factors, waves.values(), strict=True):
         for factor, loadings in zip(own, curve.loadings.values(), strict=True):
-            text.relate(factor, "=~", map(modified, loadings, indicators))
+            text.relate(factor, "=~", map(modified, loadings, indicators, strict=True))
     predictors = names("covariates", covariates)
     # A time may be a covariate too, as the age at the first wave often is.
     text.columns(column for column in curve.columns if column not in predictors)
@@ -242,7 +242,7 @@ def _write_invariant_factors(
     text.section("The same loadings at every wave")
     loadings = ["1", *(text.new(f"loading{j}") for j, _ in repeats[1:])]
     for factor, wave in zip(factors, items, strict=True):
-        text.relate(factor, "=~", map(modified, map(held, loadings, wave), wave))
+        text.relate(factor, "=~", map(modified, map(held, loadings, wave, strict=True), wave, strict=True))
     text.section("The same intercepts at every wave")
     for j, same in repeats:
         label = text.new(f"intercept{j}") if j > 1 else "0"

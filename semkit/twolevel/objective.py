@@ -91,7 +91,7 @@ class LevelObjective:
     def wirings(self) -> list[Wiring]:
         return [wiring_of(self.structure, group.terms, g) for g, group in enumerate(self.groups)]
 
-    def __call__(self, theta: Array) -> "LevelPoint":
+    def __call__(self, theta: Array) -> LevelPoint:
         # Trial steps overflow and leave the parameter space; that shows as NaN in the value.
         with np.errstate(all="ignore"):
             return LevelPoint(self, self.structure.at(theta))

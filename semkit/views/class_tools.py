@@ -48,7 +48,7 @@ class ClassTools(LatentClasses):
 
     def plot_profiles(
         self, items: Names | None = None, *, standardized: bool = False, level: float = 0.95
-    ) -> "Figure":
+    ) -> Figure:
         """Each class's item probabilities, means and rates. `standardized` shows means as z-scores."""
         from semkit.plots.classes import profile_figure
 

@@ -16,7 +16,7 @@ from semkit.views.base import View
 
 
 class LatentClasses(View):
-    def class_shares(self) -> "pd.Series[float]":
+    def class_shares(self) -> pd.Series[float]:
         """Each class's mean posterior probability."""
         analysis = self._mixture()
         return marked(pd.Series(analysis.shares, self._classes(), name="share"), analysis)
@@ -32,7 +32,7 @@ class LatentClasses(View):
         with threads_for(len(book.variables)):
             return pd.DataFrame(analysis.posterior_of(rows), index, self._classes(), copy=False)
 
-    def classify(self, data: DataLike = None) -> "pd.Series[int]":
+    def classify(self, data: DataLike = None) -> pd.Series[int]:
         """Each row's most probable class, indexed like the data."""
         posterior = self.posterior(data)
         best = pd.Series(posterior.to_numpy().argmax(1) + 1, posterior.index, "Int64", "latent_class")
@@ -49,7 +49,7 @@ class LatentClasses(View):
         """A row per class, item and category: its probability within the class, and the standard error."""
         return marked(item_probabilities(self._mixture()), self._analysis)
 
-    def _rows_to_classify(self, data: DataLike, book: Codebook) -> "tuple[pd.Index[int], CodedRows]":
+    def _rows_to_classify(self, data: DataLike, book: Codebook) -> tuple[pd.Index[int], CodedRows]:
         if not self._analysis.solution.converged:
             raise ConvergenceError("The fit did not converge, so it classifies no rows.", self)
         frame = self._data if data is None else as_frame(data)
@@ -65,5 +65,5 @@ class LatentClasses(View):
             raise ModelError("The fit has no latent classes. Fit with classes=, lca() or lpa().")
         return self._analysis
 
-    def _classes(self) -> "pd.Index[int]":
+    def _classes(self) -> pd.Index[int]:
         return pd.Index(self._analysis.table.labels["latent_class"], name="latent_class")

@@ -31,7 +31,7 @@ class FactorViews(View):
         np.fill_diagonal(values, 0.0 if se else 1.0)
         return marked(pd.DataFrame(values, index=factors, columns=factors), self._analysis)
 
-    def communalities(self, *, se: bool = False, **block: Unpack[BlockChoice]) -> "pd.Series[float]":
+    def communalities(self, *, se: bool = False, **block: Unpack[BlockChoice]) -> pd.Series[float]:
         """The explained share of each indicator's variance; with se=True, its standard error."""
         at = self._block(block)
         _, items = _factors_and_items(self._analysis.table.roles[at])

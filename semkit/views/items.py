@@ -51,7 +51,7 @@ class ItemResponses(View):
             )
         return marked(table.reset_index(drop=True), self._analysis)
 
-    def m2(self, type: str | None = None) -> "pd.Series[float]":
+    def m2(self, type: str | None = None) -> pd.Series[float]:
         """The limited-information test with its indices. The Series is named after the statistic.
 
         `type` is 'M2', 'C2' or 'M2*'. The default is C2 for items with more than two ordered categories.
@@ -98,13 +98,13 @@ class ItemResponses(View):
         scale = self._scale(block, "Category curves")
         return pd.concat(category_curves(scale, along(scale, trait, at)), axis=1, names=["item", "category"])
 
-    def marginal_reliability(self, **block: Unpack[BlockChoice]) -> "pd.Series[float]":
+    def marginal_reliability(self, **block: Unpack[BlockChoice]) -> pd.Series[float]:
         """For each trait, the share of its variance that the items' information recovers."""
         return marginal_reliability(self._scale(block, "Marginal reliabilities"))
 
     def plot_categories(
         self, items: Sequence[str] | None = None, *, trait: str | None = None, **block: Unpack[BlockChoice]
-    ) -> "Figure":
+    ) -> Figure:
         """A panel per item, with the probability of each answer along a trait. By default, all its items."""
         from semkit.plots.items import category_figure
 
@@ -112,7 +112,7 @@ class ItemResponses(View):
 
     def plot_information(
         self, items: Sequence[str] | None = None, *, trait: str | None = None, **block: Unpack[BlockChoice]
-    ) -> "Figure":
+    ) -> Figure:
         """The items' information along a trait, beside their sum and its standard error of measurement."""
         from semkit.plots.items import information_figure
 

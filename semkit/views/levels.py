@@ -15,7 +15,7 @@ _REPORTED += ["rmsea_ci_lower", "rmsea_ci_upper", "srmr", "chisq_scaled", "pvalu
 
 
 class TwoLevels(View):
-    def icc(self, *, group: Hashable | None = None) -> "pd.Series[float]":
+    def icc(self, *, group: Hashable | None = None) -> pd.Series[float]:
         """The intraclass correlation of each variable that has both levels, from the saturated model."""
         analysis = self._with_levels("Intraclass correlations")
         return pd.Series(

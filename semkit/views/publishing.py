@@ -41,7 +41,7 @@ class Publishing(View):
         names: Mapping[str, str] | None = None,
         digits: int | None = None,
         level: float | None = None,
-        diagram: "Diagram | None" = None,
+        diagram: Diagram | None = None,
     ) -> None:
         """Write one HTML file with problems, methods, tables and figures, but no respondent's row.
 

@@ -1,7 +1,6 @@
 """A fit's methods that resample its rows."""
 
 import warnings
-from typing import TypeVar
 
 from semkit.bootstrap import BollenStine, Bootstrap, Tally
 from semkit.errors import ModelError, SemkitWarning
@@ -11,8 +10,6 @@ from semkit.resampling.null import null_sample
 from semkit.resampling.refits import Refitter, require_rows
 from semkit.tasks import read_seed, read_times
 from semkit.views.effects import Mediation
-
-_Tally = TypeVar("_Tally", bound=Tally)
 
 
 class Resampling(Mediation):
@@ -41,7 +38,7 @@ class Resampling(Mediation):
         return _warned(BollenStine(statistic, df, refits, seed, keep_improper))
 
 
-def _warned(result: _Tally) -> _Tally:
+def _warned[T: Tally](result: T) -> T:
     if problems := result.problems:
         warnings.warn("\n".join(problems), SemkitWarning, stacklevel=3)
     return result

@@ -56,7 +56,7 @@ class LatentStates(LatentClasses):
         persons, rows = self._coded(data)
         return pd.DataFrame(self._chain().paths_of(rows), persons, self._waves()).astype("Int64")
 
-    def _coded(self, data: DataLike) -> "tuple[pd.Index[int], CodedRows]":
+    def _coded(self, data: DataLike) -> tuple[pd.Index[int], CodedRows]:
         analysis = self._chain()
         return self._rows_to_classify(data, analysis.panel.codebook(analysis.sample))
 
@@ -71,8 +71,8 @@ class LatentStates(LatentClasses):
             marked(table, self._analysis) if table.index.nlevels == 1 else marked(table.T, self._analysis).T
         )
 
-    def _states(self, name: str = "state") -> "pd.Index[int]":
+    def _states(self, name: str = "state") -> pd.Index[int]:
         return self._classes().rename(name)
 
-    def _waves(self) -> "pd.Index[int]":
+    def _waves(self) -> pd.Index[int]:
         return pd.RangeIndex(1, self._chain().panel.waves + 1, name="wave")
