@@ -1,6 +1,6 @@
 """Refits of a model to resampled rows, in batches that are independent tasks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import replace
 from functools import partial
 from itertools import chain
