@@ -126,6 +126,7 @@ def _growth_without_means(roles: Roles, rows: Sequence[Parameter]) -> Iterator[P
     levels = [f for f, values in fixed.items() if set(values) == {1.0}]
     slopes = [f for f, values in fixed.items() if len(set(values) - {None}) > 1]
     stated = {row.lhs for row in rows if row.op == "~1" and (row.line or row.status is Status.FIXED)}
+    stated.update(name for name in roles.linked if name in roles.thresholds)
     for level in levels:
         waves = set(roles.indicators[level])
         for slope in slopes:

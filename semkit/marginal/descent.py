@@ -14,7 +14,8 @@ from semkit.marginal.objective import MarginalPoint
 
 _PATIENCE = 8  # Updates before the curvature is replaced
 _APPROACH = 0.9  # The share of the way to an edge that one step may go
-_STRIDE = 4.0  # The most that one step may change a logit
+_STRIDE = 4.0  # The most that one step may change a logit, unless that is far from 0 already
+_MOST_RETURNS = 12
 _NOISE = 2e-15  # Relative, in the value
 
 
@@ -29,6 +30,7 @@ class Step(NamedTuple):
     change: Array  # (q,)
     decrement: float  # Twice the fall in the value that it predicts
     pushes: Array  # (c,), the Lagrange multiplier of each edge
+    root: Array  # (q, q), of the inverse curvature
 
 
 def root_inverse(matrix: Array) -> Array:
@@ -41,9 +43,9 @@ def root_inverse(matrix: Array) -> Array:
     return inverse(root) * scale
 
 
-def definite_hessian(point: MarginalPoint) -> Array:
+def definite_hessian(point: MarginalPoint, bend: Array | float = 0.0) -> Array:
     """The Hessian, with each eigenvalue, as a share of the complete information, made positive."""
-    hessian, complete = point.hessian.matrix, point.complete.dense()
+    hessian, complete = point.hessian.matrix + bend, point.complete.dense()
     if np.isfinite(cholesky(plus_diagonal(hessian - 1e-6 * complete, 1e-13 * diagonal(complete)))).all():
         return hessian
     root = root_inverse(plus_diagonal(complete, 1e-10 * diagonal(complete)))
@@ -56,15 +58,15 @@ def step_from(point: MarginalPoint, curvature: Array, edges: Edges) -> Step:
     """Minimise the quadratic model within the edges, taken as straight, and within a stride."""
     root, room = root_inverse(plus_diagonal(curvature, edges.least_curvature)), edges.room(point)
     free = -root @ point.gradient
-    levels = edges.levels.normals(point)
+    levels, stride = edges.levels.normals(point), np.maximum(_STRIDE, 0.3 * np.abs(edges.levels.room(point)))
     normals = np.vstack([edges.normals(point), levels, -levels])
-    allowed = np.append(np.where(room > 0, _APPROACH * room, room), np.full(2 * len(levels), _STRIDE))
+    allowed = np.append(np.where(room > 0, _APPROACH * room, room), np.tile(stride, 2))
     shortfall = -allowed - normals @ (root.T @ free)
     if not (shortfall > 0).any():
-        return Step(root.T @ free, float(free @ free), np.zeros(len(room)))
+        return Step(root.T @ free, float(free @ free), np.zeros(len(room)), root)
     pushes = _multipliers(whitened := normals @ root.T, shortfall)
     change = free + whitened.T @ pushes
-    return Step(root.T @ change, float(change @ change + pushes @ np.abs(allowed)), pushes[: len(room)])
+    return Step(root.T @ change, float(change @ change + pushes @ np.abs(allowed)), pushes[: len(room)], root)
 
 
 def _multipliers(normals: Array, least: Array) -> Array:
@@ -104,7 +106,7 @@ def descend(start: Descent, edges: Edges, tolerance: float, max_iter: int, halvi
             curvature = _updated(curvature, trial.theta - point.theta, turn)
             point, age = trial, age + (1 if length > 0.3 else 3)
         if is_exact := age >= _PATIENCE:
-            curvature, age = definite_hessian(point), 0
+            curvature, age = definite_hessian(point, edges.bend(point, step.pushes)), 0
 
 
 def _line_search(
@@ -116,7 +118,7 @@ def _line_search(
 
     before, length = merit(point), 1.0
     for _ in range(halvings):
-        trial = point.objective(point.theta + length * step.change)
+        trial = _within_edges(point, point.theta + length * step.change, step.root, edges)
         rise = merit(trial) - before if np.isfinite(edges.room(trial)).all() else np.nan
         if (
             rise <= _NOISE * (1 + abs(before)) - 1e-4 * length * step.decrement
@@ -126,6 +128,18 @@ def _line_search(
         slope = length * step.decrement
         length *= float(np.clip(0.5 * slope / (rise + slope), 0.1, 0.5)) if np.isfinite(rise) else 0.5
     return None, 0.0
+
+
+def _within_edges(point: MarginalPoint, theta: Array, root: Array, edges: Edges) -> MarginalPoint:
+    """A straight step leaves a curved edge, such as a correlation of 1. Bring it back by the shortest way."""
+    trial, least = point.objective(theta), (1 - _APPROACH) * np.maximum(edges.room(point), 0.0)
+    for _ in range(_MOST_RETURNS):
+        shortfall = least - edges.room(trial)
+        if not (beyond := shortfall > 0.5 * least + edges.slack).any():
+            break
+        normals = edges.normals(point)[beyond] @ root.T
+        trial = point.objective(trial.theta + root.T @ np.linalg.lstsq(normals, shortfall[beyond])[0])
+    return trial
 
 
 def _updated(curvature: Array, change: Array, turn: Array) -> Array:

@@ -76,9 +76,26 @@ class Edges(Gauges):
 
     def __init__(self, start: MarginalPoint) -> None:
         super().__init__(start, _edges)
+        self.slack = np.array(
+            [0.05 * abs(edge.floor) for _, edge in self.listed]
+        )  # How far beyond is harmless
         self.levels = Gauges(start, _levels)
         # Where a probability is 0 to working precision, gradient and curvature are both rounding error.
         self.least_curvature = 1e-14 * start.complete.diagonal()
+
+    def bend(self, point: MarginalPoint, pushes: Array) -> Array | float:
+        """What curved edges, with these Lagrange multipliers (c,), add to the Hessian along them, (q, q)."""
+        if not pushes.any():
+            return 0.0
+        result, start = np.zeros((len(point.theta), len(point.theta))), 0
+        for reduced, (used, jacobian), (places, _, signs, _) in zip(
+            point.reduced, point.objective.slot_jacobians, self._columns, strict=True
+        ):
+            own = pushes[start : (start := start + len(jacobian) * len(places))]
+            adjoint = np.zeros_like(reduced.flat)
+            np.add.at(adjoint.T, places, (own.reshape(len(jacobian), len(places)) * signs).T)
+            result[np.ix_(used, used)] -= (jacobian.mT @ reduced.bend(adjoint) @ jacobian).sum(0)
+        return result
 
 
 def _levels(plan: Plan, flat: Array) -> Iterator[Edge]:

@@ -17,6 +17,7 @@ from semkit.marginal.families import Family, Nominal, category_name
 from semkit.marginal.integration import MOST_NODES, Fineness
 from semkit.marginal.model import families_of, linked_blocks, read_linked, with_link_errors
 from semkit.marginal.objective import MarginalObjective
+from semkit.marginal.problems import coding_notes
 from semkit.marginal.search import Search
 from semkit.marginal.start import Rough, first_point, rough_moments
 from semkit.marginal.strata import strata_of
@@ -54,7 +55,9 @@ def analyse(job: Job) -> MarginalAnalysis:
     search = Search(start, options.max_iter)
     search.require_identified()
     setting = Setting.of(table, sample, options)
-    return MarginalAnalysis(setting, search.solve(start), (*sample.problems, *problems), families)
+    return MarginalAnalysis(
+        setting, search.solve(start), (*sample.problems, *problems, *coding_notes(table, sample)), families
+    )
 
 
 def objective_for(

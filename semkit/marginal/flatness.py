@@ -12,6 +12,8 @@ _VANISHED = 1e-2  # Rows' worth of information, below which a probability has re
 # Shares of the complete information. Quadrature leaves less error in the scores' squares than in the Hessian.
 _NO_SCORE = 1e-7
 _NO_CURVATURE = 1e-3
+_ROUGH_SCORE = 1e-3
+_ROUGH_CURVATURE = 5e-2
 
 
 def _rows(point: MarginalPoint, directions: Array, scale: Array) -> tuple[int, ...]:
@@ -24,6 +26,8 @@ def _rows(point: MarginalPoint, directions: Array, scale: Array) -> tuple[int, .
 
 def runaway_directions(point: MarginalPoint, origin: MarginalPoint) -> tuple[Array, tuple[int, ...]]:
     """Return normals (r, q) that hold what even complete data say nothing about, and the rows involved."""
+    if not point.objective.structure.table.roles[0].linked:
+        return np.empty((0, len(point.theta))), ()
     reference, complete = origin.complete.dense(), point.complete.dense()
     scale = unit_scale(reference.diagonal())
     root = root_inverse(reference + complete)
@@ -45,6 +49,22 @@ def open_directions(normals: Array, origin: MarginalPoint, within: Array | None)
     return np.asarray(directions)
 
 
+def _scoreless(point: MarginalPoint, basis: Array) -> Array:
+    """Return the directions, in a basis that whitens the complete information, in which no row has a score.
+
+    Turning the factors changes no likelihood, but it does change a quadrature's error. What that leaves of a
+    score shrinks on a finer rule, and a true score does not.
+    """
+    objective = point.objective
+    shares, vectors = np.linalg.eigh(basis.T @ point.products.matrix @ basis)
+    least = _NO_SCORE
+    if objective.depth and (doubtful := shares < _ROUGH_SCORE).any():
+        basis, least = basis @ vectors[:, doubtful], max(least, 0.2 * shares[doubtful].min())
+        finer = objective.fixed_at(point.theta, objective.fineness.finer())(point.theta)
+        shares, vectors = np.linalg.eigh(basis.T @ finer.products.matrix @ basis)
+    return basis @ vectors[:, shares < least]
+
+
 def refuse_undetermined(point: MarginalPoint, within: Array | None) -> None:
     """Raise IdentificationError if some move changes no row's likelihood."""
     complete = point.complete.dense()
@@ -53,9 +73,12 @@ def refuse_undetermined(point: MarginalPoint, within: Array | None) -> None:
     flat = basis @ (unit_scale(inner.diagonal())[:, None] * null_directions(inner, 1e-11))
     if not flat.size:
         basis = basis @ root_inverse(inner).T
-        for matrix, least in ((point.products.matrix, _NO_SCORE), (point.hessian.matrix, _NO_CURVATURE)):
-            shares, vectors = np.linalg.eigh(basis.T @ matrix @ basis)
-            basis = flat = basis @ vectors[:, np.abs(shares) < least]
+        basis = _scoreless(point, basis)
+        shares, vectors = np.linalg.eigh(basis.T @ point.hessian.matrix @ basis)
+        flat = (
+            basis
+            @ vectors[:, np.abs(shares) < (_ROUGH_CURVATURE if point.objective.depth else _NO_CURVATURE)]
+        )
     if flat.size:
         table = point.objective.structure.table
         names = tuple(table.name(row) for row in _rows(point, flat, unit_scale(complete.diagonal())))

@@ -85,6 +85,11 @@ def read_linked(job: Job, what: str) -> Linkage:
         raise OptionError("group_equal and group_partial need at least two groups. Pass group='column'.")
     kinds = dict.fromkeys(facts.ordinal, "ordinal") | stated
     kinds = {name: kinds[name] for name in rows.wanted.places if kinds.get(name, "normal") != "normal"}
+    if kinds and options.bounds in ("standard", "wide"):
+        raise OptionError(
+            f"bounds={options.bounds!r} rests on observed variances, which say nothing of variables with "
+            "links. Choose 'pos.var', or bound single parameters with lower() and upper()."
+        )
     if job.options.link and not {"ordinal", "guessing"} & set(kinds.values()):
         raise OptionError("link= applies to ordinal variables, and there are none. Name them in ordered=.")
     if job.options.link == "probit" and (

@@ -1,8 +1,10 @@
 """Minus the marginal log-likelihood per row, as a function of the free parameters."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -78,6 +80,12 @@ class MarginalPoint:
             ]
         self._sweeps: list[Sweep] | None = None
         self._kinds: tuple[bool, ...] = ()
+
+    def within(self, objective: MarginalObjective) -> Self:
+        """The same point, with all that is worked out, for an objective that differs only at other θ."""
+        point = copy(self)
+        point.objective, point.rules = objective, self.rules
+        return point
 
     @cached_property
     def state(self) -> State:

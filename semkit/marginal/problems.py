@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from semkit.data.sample import Sample
+from semkit.graph.table import ParameterTable
 from semkit.marginal.edges import STEEPEST
 from semkit.marginal.search import MarginalSolution
 from semkit.messages import Problem, listing
@@ -24,6 +26,16 @@ _EDGES = {
     "guessing": f"The guessing parameter of {{}} has reached 0. {_HELD}",
     "dispersion": f"The dispersion of {{}} has reached 0. {_HELD} The family 'poisson' fits as well.",
 }
+
+
+def coding_notes(table: ParameterTable, sample: Sample) -> Iterator[Problem]:
+    predictors = dict.fromkeys(
+        row.rhs for row in table.rows if row.op == "~" and row.rhs in sample.categories
+    )
+    if names := [x for x in predictors if sample.categories[x] != tuple(range(len(sample.categories[x])))]:
+        yield Problem(
+            f"As a predictor, {listing(names)} is coded 0, 1, ... in the order of the categories.", False
+        )
 
 
 def edge_problems(solution: MarginalSolution) -> Iterator[Problem]:

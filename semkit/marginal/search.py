@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from semkit.algebra.arrow import Covariance, Curvature
 from semkit.algebra.dense import Array, where_true
 from semkit.errors import ModelError
 from semkit.estimation.constraints import ConstrainedMinimum, Constraints, minimize_within
@@ -14,6 +15,7 @@ from semkit.estimation.solution import Solution
 from semkit.marginal.descent import Descent, definite_hessian, descend, root_inverse, step_from
 from semkit.marginal.edges import Edge, Edges
 from semkit.marginal.flatness import open_directions, refuse_undetermined, runaway_directions
+from semkit.marginal.integration import Fineness
 from semkit.marginal.objective import MarginalObjective, MarginalPoint
 from semkit.messages import listing
 
@@ -22,7 +24,6 @@ _ROUGH = 1.0
 _NEAR = 1e-3
 _DONE = 1e-8
 _CONFIRMED = 1e-6  # By the exact Hessian: a thousandth of a standard error
-_FAR = 10.0  # A gain in log-likelihood after which adaptive nodes are placed anew
 _FAR_LOGIT = 10.0
 # How far, in standard errors, the finer rule may move an estimate, by the depth of the integrals
 _MOST_SHIFT = {0: 0.0, 1: 0.005, 2: 0.02}
@@ -45,6 +46,12 @@ class MarginalSolution(Solution):
     check: Check
     edges: tuple[tuple[int, Edge], ...] = ()  # Those that it lies on, with their blocks
     runaways: tuple[int, ...] = ()  # The table's rows whose best values are infinite
+    bend: Array | float = 0.0  # (q, q), what the edges' curvature adds to the Hessian along them
+
+    def invert(self, curvature: Curvature) -> Covariance:
+        if curvature is self.point.hessian:
+            curvature = replace(self.point.hessian, matrix=self.point.hessian.matrix + self.bend)
+        return super().invert(curvature)
 
 
 class Search:
@@ -74,34 +81,30 @@ class Search:
 
     def neared(self, start: MarginalPoint) -> Descent:
         """Go near enough to a maximum to compare it with others, on a rule that has no noise to speak of."""
-        objective, found = start.objective, None
-        if objective.depth:
-            found = self.climbed(start)
-            fineness = (
-                objective.fineness
-                if objective.fineness.is_last(objective.depth)
-                else objective.fineness.finer()
-            )
-            found = found._replace(point=objective.fixed_at(found.point.theta, fineness)(found.point.theta))
-        return self._settled(found or self.climbed(start, _NEAR), None, _NEAR)[0]
+        found = self.climbed(start, _ROUGH if start.objective.depth else _NEAR)
+        return self._settled(self._on_rule(found, _past_the_first(start.objective)), None, _NEAR)[0]
 
     def finished(self, found: Descent) -> MarginalSolution:
-        objective, within = found.point.objective, None
-        depth, fineness = objective.depth, objective.fineness
-        if depth and not fineness.is_last(depth) and not fineness.level:
-            fineness = fineness.finer()
-        point = objective.fixed_at(found.point.theta, fineness)(found.point.theta)
+        depth, fineness, within = found.point.objective.depth, _past_the_first(found.point.objective), None
         while True:
-            found, within = self._settled(found._replace(point=point), within)
+            found, within = self._settled(self._on_rule(found, fineness, follow=not within), within)
             fixed, theta = found.point.objective, found.point.theta
-            if found.converged and fixed.size * (point.value - found.point.value) > _FAR and depth:
-                point = fixed.fixed_at(theta, fineness)(theta)
-                continue
-            point = fixed.fixed_at(theta, fineness.finer())(theta) if depth else found.point
-            check = _checked(found, point, self.edges)
+            finer = fixed.fixed_at(theta, fineness.finer())(theta) if depth else found.point
+            check = _checked(found, finer, self.edges)
             if not found.converged or fineness.is_last(depth) or _passes(check, depth, fixed.size):
                 return self._examined(found, within, check)
-            fineness = fineness.finer()
+            found, fineness = found._replace(point=finer), fineness.finer()
+
+    def _on_rule(self, found: Descent, fineness: Fineness, follow: bool = True) -> Descent:
+        """Fix the nodes. Adaptive ones first follow θ nearly to the end: sharp posteriors leave them soon."""
+        point = found.point
+        if point.objective.fineness != fineness:
+            point = replace(point.objective, fineness=fineness, rules=None)(point.theta)
+        if follow and not all(rule.is_shared for rule in point.rules):
+            point = point.within(replace(point.objective, rules=None))
+            found = descend(found._replace(point=point), self.edges, _NEAR, self._max_iter, 3)
+            point = found.point
+        return found._replace(point=point.within(replace(point.objective, rules=point.rules)))
 
     def _settled(
         self, start: Descent, earlier: ConstrainedMinimum[MarginalPoint] | None, tolerance: float = _DONE
@@ -125,7 +128,10 @@ class Search:
         """Ask the exact Hessian, which the standard errors need anyway, whether this is the maximum."""
         found = self._revived(found)
         while found.converged:
-            exact = found._replace(curvature=definite_hessian(found.point))
+            pushes = step_from(found.point, found.curvature, self.edges).pushes
+            exact = found._replace(
+                curvature=definite_hessian(found.point, self.edges.bend(found.point, pushes))
+            )
             if (
                 step_from(exact.point, exact.curvature, self.edges).decrement * exact.point.objective.size
                 < _CONFIRMED
@@ -137,10 +143,7 @@ class Search:
         return found
 
     def _revived(self, found: Descent) -> Descent:
-        """A probability that was driven to 0 too early has a gradient too small to bring it back.
-
-        Bring it.
-        """
+        """A probability driven to 0 too early has a gradient too small to bring it back by itself."""
         point, levels = found.point, self.edges.levels
         values, normals = levels.room(point), levels.normals(point)
         if not found.converged or not (is_far := np.abs(values) > _FAR_LOGIT).any():
@@ -166,21 +169,28 @@ class Search:
         solution = MarginalSolution(objective, point, found.iterations, None, check=check)
         if not found.converged:
             return solution
-        held = where_true(step_from(point, found.curvature, self.edges).pushes > 0) if not within else []
+        pushes = step_from(point, found.curvature, self.edges).pushes * (not within)
+        held = where_true(pushes > 0)
         runaway, rows = runaway_directions(point, self._origin)
         normals = np.vstack([self.edges.normals(point)[held], runaway])
         directions = open_directions(normals, self._origin, within.directions if within else None)
         refuse_undetermined(point, directions)
-        inverse = point.hessian.inverse(directions)
+        solution = replace(solution, directions=directions, bend=self.edges.bend(point, pushes))
+        inverse = solution.invert(point.hessian)
         return replace(
             solution,
             inverse_steering=inverse if np.isfinite(inverse.diagonal()).all() else None,
             equalities=within.equalities if within else 0,
             active=tuple(within.active) if within else (),
-            directions=directions,
             edges=tuple(self.edges.listed[i] for i in held),
             runaways=rows,
         )
+
+
+def _past_the_first(objective: MarginalObjective) -> Fineness:
+    """The coarsest rule serves only to climb, unless no other can be afforded."""
+    fineness = objective.fineness
+    return fineness if fineness.level or fineness.is_last(objective.depth) else fineness.finer()
 
 
 def _checked(found: Descent, finer: MarginalPoint, edges: Edges) -> Check:

@@ -20,7 +20,9 @@ def with_links(syntax: Syntax, families: Mapping[str, Family]) -> Syntax:
                 replace(stated.get(key, each), order=each.order) if key not in statements else statements[key]
             )
     lines = {line.variable: family for name, family in families.items() for line in family.lines(name)}
-    return replace(syntax, statements=tuple(s for s in statements.values() if _has_meaning(s, lines)))
+    for statement in statements.values():
+        _require_meaning(statement, lines)
+    return replace(syntax, statements=tuple(statements.values()))
 
 
 def _by_category(s: Statement, families: Mapping[str, Family]) -> Iterator[Statement]:
@@ -44,22 +46,22 @@ def _by_category(s: Statement, families: Mapping[str, Family]) -> Iterator[State
         )
 
 
-def _has_meaning(s: Statement, linked: Mapping[str, Family]) -> bool:
-    """False for a statement that only confirms a zero; ModelError for one that cannot hold."""
+def _require_meaning(s: Statement, linked: Mapping[str, Family]) -> None:
+    """A statement may confirm a zero that a link implies, but nothing else about it."""
     name = next((x for x in (s.lhs, s.rhs if s.op == "~~" else "") if x in linked), None)
     if s.op == "<~":
         reason = "Composites need a moment structure. Use a factor (=~), or regressions (~)."
     elif name is None or s.op in ("=~", "~"):
-        return True
+        return
     else:
         family, key = linked[name], canonical(s.lhs, s.op, s.rhs)
         own = {*family.shapes(name), *(key for line in family.lines(name) for key in line.less)}
         has_thresholds = any(op == "|" for _, op, _ in own)
         if key in own or (s.op == "~1" and not has_thresholds):
             _require_in_range(s, family)
-            return True
+            return
         if s.op in ("~1", "~~") and s.lhs != s.rhs and all(x == Setting(fixed=0.0) for x in s.settings):
-            return False
+            return
         reason = {
             "~1": f"Under a link, thresholds take the place of {name}'s intercept. Use {name} | t1.",
             "~*~": "Under a link there are no scale factors. Remove it.",

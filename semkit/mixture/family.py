@@ -9,6 +9,7 @@ from semkit.graph.build import parameter_table, refuse_unsupported
 from semkit.graph.table import ParameterTable
 from semkit.marginal.family import objective_for
 from semkit.marginal.model import families_of, read_linked
+from semkit.marginal.problems import coding_notes
 from semkit.marginal.start import first_point
 from semkit.messages import Problem
 from semkit.mixture.analysis import MixtureAnalysis
@@ -27,7 +28,9 @@ MOST_CLASSES = 50
 def applies(job: Job) -> bool:
     options = job.options
     has_blocks = any(kind == "class" for s in job.syntax.statements for kind, _ in s.block)
-    return has_blocks or any(x is not None for x in (options.classes, options.class_free, options.starts))
+    return has_blocks or any(
+        x is not None for x in (options.classes, options.class_free, options.starts, options.seed)
+    )
 
 
 def analyse(job: Job) -> MixtureAnalysis:
@@ -54,13 +57,20 @@ def analyse(job: Job) -> MixtureAnalysis:
     search = MixtureSearch(first_point(objective, rough), options.max_iter, options.seed or 0)
     solution, tally = search.solve(options.starts or STARTS, _is_exchangeable(classes))
     setting = Setting.of(table, sample, options)
-    return MixtureAnalysis(setting, solution, (*sample.problems, *problems), classes.families, tally)
+    return MixtureAnalysis(
+        setting,
+        solution,
+        (*sample.problems, *problems, *coding_notes(table, sample)),
+        classes.families,
+        tally,
+    )
 
 
 def _require_options(options: Options) -> int:
     if options.classes is None:
         raise OptionError(
-            "class: blocks, class_free= and starts= are for mixtures. Pass classes=, the number of classes."
+            "class: blocks, class_free=, starts= and seed= are for mixtures. Pass classes=, the number of "
+            "classes."
         )
     if options.classes > MOST_CLASSES:
         raise OptionError(f"classes={options.classes} is more than the limit of {MOST_CLASSES}. Take fewer.")

@@ -62,7 +62,7 @@ class ClassTies:
         other classes also if they are equal across classes."""
         at: dict[tuple[int, str], list[int]] = {}
         for i, row in enumerate(rows):
-            if row.op in ("~1", "|") and row.rhs != "g":
+            if row.op == ("|" if row.lhs in self._roles.thresholds else "~1") and row.rhs != "g":
                 at.setdefault((row.block, row.lhs), []).append(i)
         uses = Counter((row.block, row.label) for row in rows if row.label)
         loadings = {(row.block, row.lhs, row.rhs): row for row in rows if row.op == "=~"}
