@@ -13,11 +13,11 @@ from semkit.errors import OptionError
 from semkit.fit import Fit
 from semkit.fitting import fit_as
 from semkit.latent_classes import Names, declared_items
+from semkit.limits import MOST_CLASSES
 from semkit.marginal.plan import MEMBERSHIP
 from semkit.markov.family import analyse
 from semkit.markov.panel import NAME, Panel
 from semkit.messages import listing
-from semkit.mixture.family import MOST_CLASSES
 from semkit.options import FitOptions, flag, one_of, read_options
 from semkit.preparation import DataLike, as_frame
 from semkit.syntax.printer import quoted

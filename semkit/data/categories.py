@@ -11,10 +11,8 @@ from semkit.data.columns import Columns, numbers
 from semkit.data.design import label_text
 from semkit.data.sample import Cases
 from semkit.errors import DataError
+from semkit.limits import MANY_CATEGORIES, MOST_CATEGORIES
 from semkit.messages import Problem, listing
-
-MANY_CATEGORIES = 12
-MOST_CATEGORIES = 30
 
 
 def ordinal_columns(
@@ -79,11 +77,13 @@ def encode(
 def _require_ordinal(name: str, levels: Array, labels: list[Hashable]) -> None:
     if len(levels) < 2:
         held = f"only {label_text(labels[0])}" if labels else "no value"
-        raise DataError(f"The ordinal column {name} has {held} in the rows used. Remove it from the model.")
+        raise DataError(
+            f"The categorical column {name} has {held} in the rows used. Remove it from the model."
+        )
     if len(levels) > (MANY_CATEGORIES if (levels % 1).any() else MOST_CATEGORIES):
         raise DataError(
-            f"{name} is declared ordinal, but it has {len(levels)} different values and looks continuous. "
-            "Name only the ordinal columns in ordered=[...], or merge its categories."
+            f"{name} is taken as categories, but it has {len(levels)} different values and looks continuous. "
+            "Name only the categorical columns in ordered= or items=, or merge its categories."
         )
 
 

@@ -11,10 +11,11 @@ from semkit.errors import DataError, IdentificationError, OptionError
 from semkit.estimation.setting import Setting
 from semkit.graph.build import refuse_unsupported
 from semkit.graph.table import ParameterTable
+from semkit.limits import MOST_NODES
 from semkit.lisrel.structure import Structure, compile_model
 from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.families import Family, Nominal, category_name
-from semkit.marginal.integration import MOST_NODES, Fineness
+from semkit.marginal.integration import Fineness
 from semkit.marginal.model import families_of, linked_blocks, read_linked, with_link_errors
 from semkit.marginal.objective import MarginalObjective
 from semkit.marginal.problems import coding_notes
@@ -74,11 +75,11 @@ def objective_for(
     if options.integration_points:
         if not objective.depth:
             raise OptionError("integration_points was given, but this model needs no integration. Remove it.")
-        if (nodes := objective.fineness.finer().count(objective.depth) ** objective.depth) > 10 * MOST_NODES:
+        if (nodes := objective.fineness.finer().count(objective.depth) ** objective.depth) > MOST_NODES:
             raise OptionError(
                 f"integration_points={options.integration_points} in {objective.depth} dimensions needs "
                 f"{nodes} nodes for each row, counting the finer rule that checks it; the limit is "
-                f"{10 * MOST_NODES}. Lower it."
+                f"{MOST_NODES}. Lower it."
             )
     return objective, rough
 

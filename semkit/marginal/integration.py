@@ -11,8 +11,7 @@ from semkit.marginal.plan import MEMBERSHIP, Linked, Plan
 from semkit.marginal.reduced import Reduced
 from semkit.marginal.rules import Points, Rule, gauss_hermite, grid
 
-MOST_DEPTH = 8
-MOST_NODES = 70_000  # For one row, on the rule that checks
+_LARGEST_GRID = 70_000
 # Adaptive points on each axis, by the depth of the tree and by level. The last level serves only to check.
 _POINTS = {
     1: (5, 9, 15, 27, 51, 101, 201),
@@ -100,7 +99,7 @@ def _grid_points(plan: Plan, reduced: Reduced, level: int) -> list[Points] | Non
 
 def _cost(plan: Plan, rule: Rule, is_shared: bool) -> float:
     inputs = len(plan.variables.inputs)
-    if max(rule.size(branch.path) for branch in plan.root.walk()) > MOST_NODES and is_shared:
+    if max(rule.size(branch.path) for branch in plan.root.walk()) > _LARGEST_GRID and is_shared:
         return math.inf
     return sum(
         rule.size(branch.path)

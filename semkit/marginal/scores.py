@@ -13,9 +13,9 @@ from semkit.data.sample import Cases
 from semkit.errors import ModelError, OptionError, SemkitWarning
 from semkit.inference.normal_scores import factor_orders
 from semkit.inference.scoring import Request, Scores
+from semkit.limits import MOST_DEPTH
 from semkit.marginal.expectations import ByClass, Targets, expectations
 from semkit.marginal.frozen import Frozen, path_network
-from semkit.marginal.integration import MOST_DEPTH
 from semkit.marginal.patterns import patterns_of
 from semkit.marginal.peaks import likelihood_peaks, measurement_part, peaks
 from semkit.marginal.reduced import Reduced

@@ -9,16 +9,14 @@ from semkit.algebra.dense import Index, where_true
 from semkit.data.sample import Cases, Sample
 from semkit.errors import DataError, ModelError
 from semkit.graph.paths import Roles
+from semkit.limits import MOST_DEPTH, MOST_STRATA
 from semkit.lisrel.structure import Structure
 from semkit.marginal.families import Family
-from semkit.marginal.integration import MOST_DEPTH
 from semkit.marginal.patterns import patterns_of
 from semkit.marginal.plan import Plan, Variables, plan_of
 from semkit.marginal.reduced import Standard
 from semkit.marginal.sweep import Stratum
 from semkit.messages import listing
-
-MOST_STRATA = 256
 
 
 def strata_of(

@@ -7,6 +7,7 @@ from semkit.estimation.setting import Setting
 from semkit.graph import checks
 from semkit.graph.build import parameter_table, refuse_unsupported
 from semkit.graph.table import ParameterTable
+from semkit.limits import MOST_CLASSES
 from semkit.marginal.family import objective_for
 from semkit.marginal.model import families_of, read_linked
 from semkit.marginal.problems import coding_notes
@@ -22,7 +23,6 @@ from semkit.syntax.statements import Syntax
 
 NAME = "A mixture"
 STARTS = 40
-MOST_CLASSES = 50
 
 
 def applies(job: Job) -> bool:

@@ -66,19 +66,20 @@ class MixtureSearch:
             )
             if tally.logliks and (tally.reached > 1 or not found[0].converged):
                 break
-        if not found:
+        best = self._by_size(found[0]) if found and is_exchangeable else next(iter(found), None)
+        pairs = duplicates(best.point) if best and best.converged else []
+        if best is None or (pairs and self._spikes):
             raise ConvergenceError(
-                f"In all {counted(tally.starts, 'start')} a class closed in on a few rows or on a single "
-                "value, where the likelihood has no maximum. Take fewer classes, hold variances equal "
-                "across classes, or declare variables with few values as ordered."
+                f"None of {counted(tally.starts, 'start')} led to distinct classes. In {self._spikes}, a "
+                "class closed in on a few rows or on a single value, where the likelihood has no maximum. "
+                "Take fewer classes, hold variances equal across classes, or declare variables with few "
+                "values as ordered."
             )
-        best = self._by_size(found[0]) if is_exchangeable else found[0]
-        if best.converged and (pairs := duplicates(best.point)):
-            named = listing(f"{a + 1} and {b + 1}" for a, b in pairs)
+        if pairs:
             raise IdentificationError(
-                f"Classes {named} are duplicates: at the best fit they do not differ, so nothing determines "
-                "their shares. The data do not support so many classes. Take fewer.",
-                (),
+                f"Classes {listing(f'{a + 1} and {b + 1}' for a, b in pairs)} are duplicates: at the best "
+                "fit they do not differ, so nothing determines their shares. The data do not support so "
+                "many classes. Take fewer."
             )
         return self._search.finished(best), tally
 
