@@ -175,7 +175,7 @@ class PooledFit:
             return sizes
         each = pd.DataFrame([fit.fit_measures() for fit in self.fits])
         suffix = "_scaled" if first.test.scaled else ""
-        stack = self._stack() if self.test == "D4" else None
+        stack = self._stack(first) if self.test == "D4" else None
 
         def pooled(prefix: str) -> PooledTest:
             statistics, df = each[f"{prefix}chisq{suffix}"].to_numpy(), float(each[f"{prefix}df"].iloc[0])
@@ -201,8 +201,7 @@ class PooledFit:
             "srmr": float(each["srmr"].mean()) if stack is None else stack["srmr"],
         }
 
-    def _stack(self) -> dict[str, float]:
-        first = self._first
+    def _stack(self, first: MomentAnalysis) -> dict[str, float]:
         analysis = first.restated(
             first.table, stacked([fit._analysis.sample for fit in self.fits]), first.options
         )

@@ -54,8 +54,8 @@ def solve_from(objective: MomentObjective, theta: Array, max_iter: int) -> Momen
     """Descend from one start alone, such as the solution for similar data."""
     start = objective(theta)
     if constraints := Constraints(objective.structure):
-        return _descend_within(objective, constraints, start, max_iter)
-    return _descend(objective, start, max_iter)
+        return MomentSolution(**vars(_descend_within(objective, constraints, start, max_iter)))
+    return MomentSolution(**vars(_descend(objective, start, max_iter)))
 
 
 def _solve_within(

@@ -11,7 +11,7 @@ from semkit.errors import ModelError
 from semkit.syntax.statements import Key, Statement
 
 if TYPE_CHECKING:
-    type PathGraph = nx.MultiDiGraph[str]
+    PathGraph = nx.MultiDiGraph[str]
 else:
     PathGraph = nx.MultiDiGraph
 
@@ -138,7 +138,7 @@ def _require_plain_composites(
         if composite in indicators:
             raise ModelError(f"Model line {line}: {composite} is defined by both <~ and =~. Use one, and ~.")
         for name in names:
-            if graph.nodes[name]["latent"] or graph.degree(name) > 1:
+            if graph.nodes[name]["latent"] or graph.degree[name] > 1:
                 raise ModelError(
                     f"Model line {line}: {name} is part of the composite {composite}, so it must be observed "
                     f"and in no other path or covariance. Relate {composite} instead, or use ~."

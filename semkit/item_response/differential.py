@@ -113,7 +113,7 @@ def _effect(analysis: Analysis, name: str) -> dict[str, Any]:
     A nominal item has no score. Its `unsigned` is the share of answers that would have to change.
     """
     reference, *others = (Scale.of(analysis, g, "Effect sizes") for g in range(len(analysis.sample.groups)))
-    effects = []
+    effects: list[dict[str, Any]] = []
     for scale in others:
         traits, weights = trait_nodes(
             scale, refinement=8.0 if len(scale.traits) == 1 else 1.0

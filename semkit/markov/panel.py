@@ -123,4 +123,5 @@ def _stacked(frame: pd.DataFrame, columns: Columns, panel: Panel, options: Optio
 def _joined(waves: list[pd.Series[Any]]) -> pd.Series[Any]:
     """An empty column has no type of its own, and must not cost the others the order of their categories."""
     model = next((wave for wave in waves if wave.notna().any()), waves[0])
-    return pd.Series(pd.concat([wave if wave.notna().any() else model.shift(len(model)) for wave in waves]))
+    typed = [wave if wave.notna().any() else model.shift(len(model)) for wave in waves]
+    return pd.Series(pd.concat(typed))

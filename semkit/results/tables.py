@@ -87,5 +87,5 @@ def parameter_covariance(analysis: Analysis) -> pd.DataFrame:
     levels = 2 if "level" in table.labels else 1
     names = [table.rows[row].label or automatic_names(table.rows[row], levels)[0] for row in rows]
     gradients = state.row_gradients(rows)
-    matrix = np.nan if analysis.covariance is None else gradients.Table @ (analysis.covariance @ gradients)
+    matrix = np.nan if analysis.covariance is None else gradients.T @ (analysis.covariance @ gradients)
     return marked(pd.DataFrame(matrix, index=names, columns=names), analysis)
