@@ -5,6 +5,7 @@ import pytest
 from reference_cases import HS3, load
 
 import semkit
+from semkit.estimation.objective import MomentObjective
 
 TWO = "f =~ x1 + {}*x2 + {}*x3; g =~ x4 + x5 + x6"
 LABELLED = TWO.format("a", "b")
@@ -102,3 +103,16 @@ def test_a_composite_with_one_outcome_is_a_regression(hs):
 def test_what_cannot_hold_is_named(hs, model, message):
     with pytest.raises(semkit.SemkitError, match=message):
         semkit.sem(model, hs)
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["x4 ~ a*x1; a > 1; a < 0", "x4 ~ a*x1; sqrt(a - 1) > 0.1", "f =~ a*x1 + x2 + x3 + x4; a > 2"],
+    ids=["contradictory", "undefined", "fixed"],
+)
+def test_impossible_constraints_are_given_up_early(hs, monkeypatch, model):
+    visits, evaluate = [], MomentObjective.__call__
+    monkeypatch.setattr(MomentObjective, "__call__", lambda *args: visits.append(1) or evaluate(*args))
+    with pytest.raises(semkit.ModelError, match="No values were found"):
+        semkit.sem(model, hs)
+    assert 0 < len(visits) < 3000  # Left to itself, the solver takes over 10,000.

@@ -5,6 +5,7 @@ the parameters, and makes the solver's first guess at the Hessian a good one.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from semkit.lisrel.structure import State, Structure
 
 _TOUCHING = 1e-7  # The distance from a constraint, in those coordinates, that counts as being on it
 _ROUNDS = 6  # Each takes its coordinates from where the last one ended.
+_PATIENCE = 8  # Steps without progress, after which the constraints are taken to be out of reach
 
 
 class Limit(NamedTuple):
@@ -119,11 +121,14 @@ def minimize_within[P: ModelPoint](
 ) -> ConstrainedMinimum[P]:
     iterations = 0
     for _ in range(_ROUNDS):
-        point, taken = _search(objective, constraints, point, max_iter - iterations)
+        origin = point
+        point, taken = _search(objective, constraints, origin, max_iter - iterations)
         iterations += taken
         found = _examined(objective, constraints, point, iterations)
         if found.converged or iterations >= max_iter:
             break
+        if constraints.unmet(origin) and not constraints.prefers(point, origin):
+            break  # No constraint came closer, so another round would repeat this one.
     return found
 
 
@@ -161,6 +166,10 @@ def _search[P: ModelPoint](
         with np.errstate(all="ignore"):
             return np.asarray(np.nan_to_num(visit(z.tobytes())[0].gradient @ basis / unit))
 
+    def violation(z: Array) -> float:
+        values = visit(z.tobytes())[1]
+        return float(np.where(constraints.is_equality, np.abs(values), np.maximum(-values, 0)).sum())
+
     conditions: list = [  # type: ignore[type-arg]
         {
             "type": kind,
@@ -172,10 +181,33 @@ def _search[P: ModelPoint](
     ]
     result = minimize(
         misfit, np.zeros(len(basis)), jac=gradient, method="SLSQP", constraints=conditions,
-        options={"ftol": 1e-14, "maxiter": max_iter},
+        options={"ftol": 1e-14, "maxiter": max_iter}, callback=_watchdog(misfit, violation),
     )  # fmt: skip
     point = visit(result.x.tobytes())[0]
     return point if np.isfinite(point.value) else origin, max(int(result.nit), 1)
+
+
+def _watchdog(
+    misfit: Callable[[Array], float], violation: Callable[[Array], float]
+) -> Callable[[Array], None]:
+    """Return a callback that halts the solver, which would spend all its steps on impossible constraints.
+
+    A step is idle if it misses the constraints, and an earlier one was as good in both misfit and violation.
+    """
+    earlier: list[tuple[float, float]] = []
+    idle = 0
+
+    def watch(z: Array) -> None:
+        nonlocal idle
+        value, gap = misfit(z), violation(z)
+        is_idle = gap > _TOUCHING and any(value > v - 1e-9 and gap > 0.99 * g for v, g in earlier)
+        idle = idle + 1 if is_idle else 0
+        if idle == _PATIENCE:
+            raise StopIteration
+        if not is_idle:
+            earlier.append((value, gap))
+
+    return watch
 
 
 def _examined[P: ModelPoint](
