@@ -22,6 +22,7 @@ ROUNDING = 1e-7  # A step this small that finds no descent has met the noise in 
 
 LEAST_DAMPING = 1e-13
 MOST_HALVINGS = 30
+MOST_STALLS = 12  # Steps lost in rounding noise: enough to try every level of damping
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -37,7 +38,7 @@ def minimize[P: Point](
 ) -> Minimum[P]:
     """`unit` is the size of a gross misfit, which the stopping rule is relative to."""
     batch = np.shape(point.value)
-    damping = np.full(batch, 1e-9)
+    damping, stalls = np.full(batch, 1e-9), np.zeros(batch, dtype=int)
     near, converged, definite = (np.zeros(batch, dtype=bool) for _ in range(3))
     active = np.isfinite(point.value)
     iterations, exact = 0, near
@@ -55,7 +56,8 @@ def minimize[P: Point](
         done |= stuck & (decrement < ROUNDING) & (damping < 1e-8)
         converged |= done
         definite |= done & (exact | ~near)
-        active &= ~done & ~(stuck & (damping > 1e3))
+        stalls = np.where(decrement > ROUNDING, 0, stalls + stuck)
+        active &= ~done & ~(stuck & (damping > 1e3)) & (stalls < MOST_STALLS)
         near = decrement < NEAR
         hessian = hessian if ((exact & (decrement < SETTLED)) | ~active).all() else None
         # Short steps mean that the quadratic model is poor; damping turns away from its flat directions.
