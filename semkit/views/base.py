@@ -11,7 +11,6 @@ from semkit.inference.analysis import Analysis
 from semkit.messages import listing
 from semkit.model import Model
 
-_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 _NOUNS = {"group": "group", "level": "level", "latent_class": "latent class"}
 
 
@@ -34,8 +33,8 @@ class View:
         self.model = model
         self._analysis = analysis
         self._given = dict(given or {})  # The options as the user passed them
-        # The rows as they were fitted, whatever the user does to the frame later.
-        self._data = None if data is None else data.copy(deep=not _COPY_ON_WRITE)
+        # The rows as they were fitted, whatever the user does to the frame later: pandas copies on write.
+        self._data = None if data is None else data.copy(deep=False)
 
     def _converged(self, results: str) -> Analysis:
         if not self._analysis.solution.converged:
