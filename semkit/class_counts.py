@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from semkit.algebra.dense import Array
 from semkit.errors import ConvergenceError, IdentificationError, ModelError, OptionError, SemkitWarning
@@ -17,9 +18,7 @@ from semkit.messages import Section, counted, listing
 from semkit.mixture.ratio_test import RatioTest, ratio_test
 from semkit.results.document import Summary
 from semkit.results.formats import count, probability, rounded
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from semkit.plots.classes import criteria_figure
 
 DRAWS = 99
 _MEASURES = ["logl", "npar", "aic", "bic", "bic2", "entropy"]
@@ -126,8 +125,6 @@ class ClassComparison:
 
     def plot(self) -> Figure:
         """The information criteria against the number of classes, each with its lowest point filled."""
-        from semkit.plots.classes import criteria_figure
-
         return criteria_figure(self.table[list(_CRITERIA)].rename(columns=_CRITERIA))
 
     def __repr__(self) -> str:

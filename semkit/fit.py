@@ -1,10 +1,11 @@
 """The result of fitting a model."""
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from semkit.errors import ConvergenceError
 from semkit.messages import counted
@@ -26,11 +27,9 @@ from semkit.views.resampling import Resampling
 from semkit.views.scores import Scoring
 from semkit.views.slopes import Moderation
 from semkit.views.states import LatentStates
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from semkit.diagram import Diagram, DiagramOptions
+lazy from semkit.diagram import Diagram, DiagramOptions, fit_diagram
+lazy from semkit.plots.classes import class_trajectory_figure
+lazy from semkit.plots.trajectories import trajectory_figure
 
 
 class Fit(
@@ -121,8 +120,6 @@ class Fit(
 
     def diagram(self, **options: Unpack[DiagramOptions]) -> Diagram:
         """The path diagram with the estimates on it, to save or to show in a notebook."""
-        from semkit.diagram import fit_diagram  # On use, so that importing semkit stays quick.
-
         self._analysis.require_paths()
         return fit_diagram(self, tables.reported_rows(self._analysis.table), options)
 
@@ -142,13 +139,9 @@ class Fit(
 
         `outcomes` and `times` are read from the model by default. Each process and group gets a panel.
         """
-        from semkit.plots.trajectories import trajectory_figure
-
         self._analysis.require_paths()
         blocks = range(max(len(self.groups), 1)) if group is None else [self._block({"group": group})]
         if isinstance(self._analysis, MixtureAnalysis):
-            from semkit.plots.classes import class_trajectory_figure
-
             mixture = self._sound_mixture("trajectories")
             return class_trajectory_figure(
                 mixture, outcomes, times, individuals, seed, level, (xlabel, ylabel)

@@ -1,7 +1,7 @@
 """A parsed model."""
 
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -12,9 +12,7 @@ from semkit.graph.paths import PathGraph, path_graph
 from semkit.syntax.parser import parse
 from semkit.syntax.printer import unparse
 from semkit.syntax.statements import Setting, Statement, Syntax
-
-if TYPE_CHECKING:
-    from semkit.diagram import Diagram, DiagramOptions
+lazy from semkit.diagram import Diagram, DiagramOptions, model_diagram
 
 _COLUMNS = (
     "lhs",
@@ -67,8 +65,6 @@ class Model:
 
     def diagram(self, *, kind: str = "sem", **options: Unpack[DiagramOptions]) -> Diagram:
         """The path diagram, with the default parameters of the fitting function that `kind` names."""
-        from semkit.diagram import model_diagram  # On use, so that importing semkit stays quick.
-
         return model_diagram(without_efa(self.syntax), kind, options)
 
     def __str__(self) -> str:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence, Sized
 from numbers import Integral
 
 import numpy as np
+lazy from joblib import Parallel, delayed  # type: ignore[import-untyped]
+lazy from tqdm import tqdm
 
 from semkit.errors import OptionError
 
@@ -44,9 +46,6 @@ def run_tasks[Batch: Sized, Result](
 
     Ctrl-C cancels the tasks that are left, removes the bar and raises KeyboardInterrupt.
     """
-    from joblib import Parallel, delayed  # type: ignore[import-untyped]
-    from tqdm import tqdm
-
     generators = np.random.default_rng(seed).spawn(len(batches))
     hidden = False if "ipykernel" in sys.modules else None  # None hides it unless there is a terminal.
     results = []

@@ -10,6 +10,8 @@ from functools import cache
 from threading import Lock
 from typing import Any
 
+lazy from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
+
 # With fewer variables BLAS uses one thread of its own accord; with more, threads are worth the risk.
 MODERATE = range(13, 121)
 
@@ -20,8 +22,6 @@ _users = 0  # The limit is the whole process's, so the last fit to finish lifts 
 
 @cache
 def _controller() -> Any:
-    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
-
     return ThreadpoolController()
 
 

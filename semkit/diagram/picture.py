@@ -18,6 +18,7 @@ from semkit.options import one_of
 from semkit.results.tables import NOT_CONVERGED
 from semkit.storage import extension_of, write_atomically
 from semkit.syntax.statements import Syntax
+lazy from semkit.diagram.painting import painted
 
 _EXTENSIONS = (".svg", ".png", ".pdf", ".dot", ".tex")
 _MOST_PIXELS = 80e6  # Beyond this, image viewers begin to refuse a file.
@@ -76,8 +77,6 @@ class Diagram:
         return min(300, most) if dpi is None else number_between(10, most)("dpi", dpi)
 
     def _painted(self, extension: str, dpi: float = 72) -> bytes:
-        from semkit.diagram.painting import painted  # DOT and TikZ need none of matplotlib's drawing.
-
         return painted(self.scene, extension, dpi)
 
     def _repr_svg_(self) -> str:

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import minimize
 
 from semkit.algebra.dense import Array, Mask, correlation, diagonal, unit_scale, where_true
 from semkit.errors import ModelError
@@ -143,8 +144,6 @@ def _coordinates(point: ModelPoint, unit: float) -> Array:
 def _search[P: ModelPoint](
     objective: Objective[P], constraints: Constraints, origin: P, max_iter: int
 ) -> tuple[P, int]:
-    from scipy.optimize import minimize  # Slow to import, and rarely needed
-
     unit = objective.unit
     basis = _coordinates(origin, unit)
     scale = unit_scale((np.nan_to_num(constraints.at(origin.state)[1] @ basis) ** 2).sum(axis=1))

@@ -4,6 +4,7 @@ Each function returns a signed permutation P (..., m, m): the loadings become Λ
 """
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from semkit.algebra.dense import Array, diagonal
 from semkit.exploratory.rotation import Rotation
@@ -30,8 +31,6 @@ def conventional(rotation: Rotation, loadings: Array, correlations: Array) -> Ar
 
 def matching(rotation: Rotation, loadings: Array, reference: Array) -> Array:
     """Bring each of the loadings (n, p, m) as close to the reference (p, m) as order and signs can."""
-    from scipy.optimize import linear_sum_assignment  # Slow to import, and rarely needed
-
     size = reference.shape[1]
     overlaps, is_general = loadings.mT @ reference, (np.arange(size) == 0) & rotation.general
     allowed = np.equal.outer(is_general, is_general) if rotation.target is None else np.eye(size, dtype=bool)

@@ -1,9 +1,10 @@
 """Principal components."""
 
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from semkit.algebra.dense import Array, diagonal, outer, symmetric_inverse
 from semkit.data.columns import Columns, numbers
@@ -14,9 +15,7 @@ from semkit.exploratory.methods import whole_number
 from semkit.messages import listing
 from semkit.options import flag
 from semkit.preparation import DataLike, as_frame
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from semkit.plots.scree import scree_figure
 
 
 class Components:
@@ -68,8 +67,6 @@ class Components:
 
     def plot(self) -> Figure:
         """The scree plot."""
-        from semkit.plots.scree import scree_figure
-
         return scree_figure(self.eigenvalues.to_numpy(), "Component")
 
     def __repr__(self) -> str:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from semkit.algebra.dense import Array, correlation, diagonal, inverse, log_determinant, plus_diagonal
 from semkit.algebra.threads import threads_for
@@ -19,9 +20,7 @@ from semkit.messages import counted
 from semkit.options import one_of
 from semkit.preparation import DataLike
 from semkit.results.formats import probability
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from semkit.plots.scree import scree_figure
 
 _BATCH = 2**20  # Numbers in a batch of simulated matrices
 
@@ -82,8 +81,6 @@ class ParallelAnalysis:
 
     def plot(self) -> Figure:
         """The scree plot, with the thresholds."""
-        from semkit.plots.scree import scree_figure
-
         noise = self.table["threshold"].to_numpy(), f"Unrelated items, {self.quantile:g} quantile"
         return scree_figure(self.table["observed"].to_numpy(), self.method[:-1].title(), noise, self.factors)
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.linalg import solve_triangular
 
 from semkit.algebra.dense import Array, cholesky, unit_scale
 from semkit.data.design import label_text
@@ -104,8 +105,6 @@ class LimitedTest:
 
 
 def _whitened(observed: Array, expected: Expected, overlap: Array) -> _Whitened:
-    from scipy.linalg import solve_triangular  # Slow to import
-
     root = cholesky(expected.cov * overlap)
     if not np.isfinite(root).all():
         raise ModelError(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy import special
+lazy from scipy.stats import qmc
 
 from semkit.algebra.dense import Array
 from semkit.marginal.rules import SPAN, grid
@@ -22,8 +23,6 @@ def normal_nodes(information: Array) -> tuple[Array, Array]:
     """
     points = [grid(step) for step in np.minimum(_STEP / np.sqrt(1 + information), 0.7)]
     if math.prod(len(each.at) for each in points) > 4 * _MOST:
-        from scipy.stats import qmc  # Slow to import, and rarely needed
-
         at = special.ndtri(qmc.Sobol(len(points), seed=0).random(_MOST).T + 2.0**-31)
         at -= at.mean(1, keepdims=True)
         return np.linalg.solve(np.linalg.cholesky(at @ at.T / _MOST), at), np.full(_MOST, 1 / _MOST)

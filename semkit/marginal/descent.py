@@ -7,6 +7,7 @@ gradients (BFGS), and replaced by the Hessian only where that goes slowly.
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import nnls
 
 from semkit.algebra.dense import Array, cholesky, diagonal, inverse, outer, plus_diagonal, unit_scale
 from semkit.marginal.edges import Edges
@@ -71,8 +72,6 @@ def step_from(point: MarginalPoint, curvature: Array, edges: Edges) -> Step:
 
 def _multipliers(normals: Array, least: Array) -> Array:
     """Return λ such that x = N'λ is the shortest with Nx >= least (Lawson and Hanson, 1974, chapter 23)."""
-    from scipy.optimize import nnls  # Slow to import, and rarely needed
-
     scale = unit_scale((normals**2).sum(1))
     size = (least * scale).max()
     near = least * scale > -1e6 * size

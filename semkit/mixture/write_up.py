@@ -14,6 +14,7 @@ from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.structure import covariance_structures, membership_predictors
 from semkit.results.formats import rounded
 from semkit.results.trajectories import processes_in
+lazy from semkit.plots.classes import class_trajectory_figure, profile_figure
 
 
 def class_write_up(analysis: MixtureAnalysis) -> WriteUp:
@@ -41,8 +42,6 @@ def _sentences(analysis: MixtureAnalysis) -> Iterator[str]:
 
 
 def _figures(analysis: MixtureAnalysis) -> Iterator[tuple[str, Callable[[], Any]]]:
-    from semkit.plots.classes import class_trajectory_figure, profile_figure
-
     if not set(membership_predictors(analysis.table)) <= set(analysis.table.roles[0].covariates):
         return
     if analysis.options.kind == "growth":

@@ -3,17 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import special
+lazy from matplotlib.figure import Figure
 
 from semkit.algebra.dense import Array
 from semkit.inference.slopes import Interaction, Slope, Term
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from semkit.plots.slopes import slopes_figure
 
 _VERDICTS = {-1: "negative", 0: "not significant", 1: "positive"}
 
@@ -59,8 +57,6 @@ class SimpleSlopes:
 
     def plot(self) -> Figure:
         """The outcome's lines, beside the slope with its band and the Johnson-Neyman regions."""
-        from semkit.plots.slopes import slopes_figure
-
         return slopes_figure(self)
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+lazy from scipy.optimize import least_squares
 
 from semkit.algebra.dense import Array, cholesky, outer
 from semkit.errors import OptionError
@@ -11,8 +12,6 @@ from semkit.errors import OptionError
 @cache
 def cubic(skewness: float, kurtosis: float) -> tuple[float, float, float] | None:
     """Return b, c, d for which bz + c(z² - 1) + dz³ has unit variance and this shape, if there are any."""
-    from scipy.optimize import least_squares  # Slow to import, and rarely needed
-
     z, weights = np.polynomial.hermite_e.hermegauss(7)  # Exact up to the 13th power
 
     def gaps(coefficients: Array) -> Array:

@@ -3,9 +3,9 @@
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from semkit.algebra.threads import threads_for
 from semkit.errors import DataError, ModelError, OptionError, SemkitWarning
@@ -27,9 +27,7 @@ from semkit.options import flag, one_of
 from semkit.preparation import DataLike, as_frame
 from semkit.results.tables import require_level
 from semkit.views.classes import LatentClasses
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from semkit.plots.classes import profile_figure
 
 Names = str | Sequence[str]
 
@@ -50,8 +48,6 @@ class ClassTools(LatentClasses):
         self, items: Names | None = None, *, standardized: bool = False, level: float = 0.95
     ) -> Figure:
         """Each class's item probabilities, means and rates. `standardized` shows means as z-scores."""
-        from semkit.plots.classes import profile_figure
-
         chosen = None if items is None else _names("items", items)
         return profile_figure(
             self._sound_mixture("profiles"), chosen, flag("standardized", standardized), level

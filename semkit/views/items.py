@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import pandas as pd
 from numpy.typing import ArrayLike
+lazy from matplotlib.figure import Figure
 
 from semkit.errors import ConvergenceError, ModelError, OptionError
 from semkit.graph.table import Status
@@ -25,9 +26,7 @@ from semkit.item_response.scale import Scale
 from semkit.results.ratios import ratio_table
 from semkit.results.tables import marked
 from semkit.views.base import BlockChoice, View
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from semkit.plots.items import category_figure, information_figure
 
 
 class ItemResponses(View):
@@ -106,16 +105,12 @@ class ItemResponses(View):
         self, items: Sequence[str] | None = None, *, trait: str | None = None, **block: Unpack[BlockChoice]
     ) -> Figure:
         """A panel per item, with the probability of each answer along a trait. By default, all its items."""
-        from semkit.plots.items import category_figure
-
         return category_figure(self._scale(block, "Category curves"), items, trait)
 
     def plot_information(
         self, items: Sequence[str] | None = None, *, trait: str | None = None, **block: Unpack[BlockChoice]
     ) -> Figure:
         """The items' information along a trait, beside their sum and its standard error of measurement."""
-        from semkit.plots.items import information_figure
-
         return information_figure(self._scale(block, "Information curves"), items, trait)
 
     def _require_converged(self, result: str) -> None:

@@ -1,7 +1,7 @@
 """A fit's tables for a manuscript, its methods paragraph and its report."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
+from typing import Any, Literal, Unpack, cast
 
 from semkit.errors import ModelError, OptionError
 from semkit.options import one_of
@@ -13,9 +13,9 @@ from semkit.publishing.options import TableOptions, read_look
 from semkit.publishing.table import Table
 from semkit.storage import PathLike, extension_of, write_atomically
 from semkit.views.base import View
-
-if TYPE_CHECKING:
-    from semkit.diagram import Diagram
+lazy from semkit.diagram import Diagram
+lazy from semkit.publishing.figures import Picture
+lazy from semkit.publishing.report import report
 
 
 class Publishing(View):
@@ -47,10 +47,6 @@ class Publishing(View):
 
         `diagram` takes the place of the default one, which is standardized unless the model is of growth.
         """
-        from semkit.diagram import Diagram  # On use, so that importing semkit stays quick.
-        from semkit.publishing.figures import Picture
-        from semkit.publishing.report import report
-
         extension_of(path, (".html", ".htm"), "a report")
         look = read_look({"title": title, "names": names, "digits": digits, "level": level})
         if not isinstance(diagram, Diagram | None):
