@@ -192,7 +192,6 @@ def test_names_cannot_change_the_model(names, origin):
         ({"categories": 1}, "2 or more"),
         ({"categories": 3, "times": waves("age")}, "shared times"),
     ],
-    ids=str,
 )
 def test_faulty_curves_are_refused(options, message):
     with pytest.raises(semkit.OptionError, match=message):
