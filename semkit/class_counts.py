@@ -14,8 +14,11 @@ lazy from matplotlib.figure import Figure
 from semkit.algebra.dense import Array
 from semkit.errors import ConvergenceError, IdentificationError, ModelError, OptionError, SemkitWarning
 from semkit.fit import Fit
+from semkit.latent_states import latent_markov
+from semkit.markov.analysis import MarkovAnalysis
 from semkit.messages import Section, counted, listing
-from semkit.mixture.ratio_test import RatioTest, ratio_test
+from semkit.mixture.analysis import MixtureAnalysis
+from semkit.mixture.ratio_test import RatioTest, Replay, ratio_test
 from semkit.results.document import Summary
 from semkit.results.formats import count, probability, rounded
 lazy from semkit.plots.classes import criteria_figure
@@ -30,11 +33,11 @@ def compare_classes(
     function: Callable[..., Fit],
     /,
     *arguments: Any,
-    classes: int | Iterable[int],
+    classes: int | Iterable[int] | None = None,
     draws: int | None = None,
     **options: Any,
 ) -> ClassComparison:
-    """Call lca, lpa, sem, cfa or growth with these arguments and options, for 1 to `classes` classes.
+    """Call lca, lpa, sem, cfa, growth or latent_markov with these arguments, for 1 to `classes` classes.
 
     `classes` may also list the numbers. Each is tested against one fewer by a parametric bootstrap of at most
     `draws` draws: by default 99, and 0 for no test. `seed` serves both the starts and the draws.
@@ -43,6 +46,8 @@ def compare_classes(
         raise OptionError(
             "Pass the fitting function first, as in compare_classes(semkit.lca, data, classes=4)."
         )
+    if classes is None or "states" in options:
+        raise OptionError("Pass the most classes or states to try as classes=, and no states=.")
     if draws is not None and not _is_whole(draws, 0):
         raise OptionError(f"draws must be a whole number, 0 for no test, not {draws!r}.")
     is_survey = bool(options.get("sampling_weights") or options.get("cluster"))
@@ -53,17 +58,18 @@ def compare_classes(
         )
     most = 0 if is_survey else DRAWS if draws is None else draws
     counts, fits, errors = _counts(classes), {}, {}
+    keyword = "states" if function is latent_markov else "classes"
     for k in counts:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", SemkitWarning)  # They become notes.
-                fits[k] = function(*arguments, classes=k, **options)
+                fits[k] = function(*arguments, **{keyword: k}, **options)
         except (ConvergenceError, IdentificationError, ModelError) as error:
             errors[k] = error
     if not fits:
         raise errors[counts[0]]
     tests = {
-        k: ratio_test(fits[k - 1]._mixture(), fit._mixture(), most, fit.options.seed or 0)
+        k: ratio_test(fits[k - 1]._mixture(), fit._mixture(), most, fit.options.seed or 0, _replay)
         for k, fit in fits.items()
         if most and k - 1 in fits
     }
@@ -78,6 +84,10 @@ def compare_classes(
         warnings.warn(text, SemkitWarning, stacklevel=2)
     statistics = {k: test.draws for k, test in tests.items()}
     return ClassComparison(table, MappingProxyType(fits), MappingProxyType(statistics), is_survey)
+
+
+def _replay(fit: MixtureAnalysis) -> Replay:
+    return fit.replay() if isinstance(fit, MarkovAnalysis) else Replay.of(fit)
 
 
 def _is_whole(value: object, least: int) -> bool:
@@ -160,7 +170,13 @@ class ClassComparison:
         }
         title = "Bootstrap likelihood-ratio test against one class fewer"
         if self.draws:
-            yield _section(title, table.loc[list(self.draws)], columns)
+            tested = table.loc[list(self.draws)]
+            is_least = tested["pvalue"] * (tested["draws"] - tested["failed"] + 1) < 1.5
+            remark = (
+                f"For classes={listing(tested.index[is_least.fillna(False)])} no draw reached the data's "
+                "ratio, so the p-value is the least that so many draws can give."
+            )
+            yield _section(title, tested, columns)._replace(paragraphs=[remark] * bool(is_least.any()))
         elif self._is_survey:
             yield Section(title, paragraphs=["There is none under sampling weights or clusters."])
 

@@ -100,6 +100,7 @@ def test_bootstrap_finds_a_true_class_and_repeats_by_seed():
     )
 
     assert first.table.loc[2, ["pvalue", "draws", "failed"]].tolist() == [0.1, 9, 0]
+    assert "For classes=2 no draw reached" in first.summary()
     assert 2 < first.draws[2].mean() < 12  # Five more parameters
     np.testing.assert_array_equal(first.draws[2][:2], again.draws[2])
     assert not np.allclose(again.draws[2], other.draws[2])
@@ -158,6 +159,13 @@ def test_summary_shows_probabilities_side_by_side(compared):
     assert re.search(rf"\n +b +{cells}\n", fit.summary())
     assert "Intercepts" not in fit.summary()
     assert "class[" not in fit.summary()
+
+
+def test_summary_does_not_pass_a_log_rate_off_as_a_mean():
+    counts = DATA[ITEMS].sum(axis=1).to_frame("k")
+    text = semkit.lca(counts, classes=1, family={"k": "poisson"}).summary()
+
+    assert re.search(rf"k \(log rate\) +{np.log(counts['k'].mean()):.3f} ", text)
 
 
 def test_summary_shows_membership_and_shared_parameters_once(curves):

@@ -1,18 +1,20 @@
 """Latent Markov models, against depmixS4 and against a likelihood that is summed over all paths."""
 
 import json
+import re
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import optimize, special, stats
 
 import semkit
 from semkit.markov import objective, search
 
 HERE = Path(__file__).parent
+DEPMIX = json.loads((HERE / "reference" / "markov" / "depmix.json").read_text())
 ABC = [[f"{item}{t}" for item in "abc"] for t in range(1, 5)]
 FAMILY = {"o": "ordinal", "k": "poisson", "y": "normal"}
 START = np.array([0.5, 0.3, 0.2])
@@ -155,8 +157,22 @@ def by_wave():
     return data, fit, AllPaths(fit, data)
 
 
+@pytest.fixture(scope="module")
+def mixed():
+    data = pd.read_csv(HERE / "data" / "panel_mixed.csv")
+    return data, fitted(data, 2, items="uky", covariates="x", stationary=False, variances="varying")
+
+
+def test_covariates_gaps_and_transitions_by_wave_match_depmix(mixed):
+    (data, fit), expected = mixed, DEPMIX["by_wave"]
+
+    assert fit.fit_measures()["logl"] == pytest.approx(expected["logl"], abs=1e-4)
+    assert fit.fit_measures()["npar"] == expected["npar"]
+    np.testing.assert_allclose(fit.transitions(at={"x": data["x"][0]}), expected["transitions"], atol=1e-3)
+
+
 def test_matches_depmix(plain):
-    expected = json.loads((HERE / "reference" / "markov" / "depmix.json").read_text())
+    expected = DEPMIX["plain"]
 
     assert plain.fit_measures()["logl"] == pytest.approx(expected["logl"], abs=1e-4)
     assert (plain.fit_measures()["npar"], plain.nobs) == (expected["npar"], 400)
@@ -333,6 +349,102 @@ def test_summary_and_report(plain, tmp_path):
     assert "2 states was fitted to 3 items at 4 waves" in plain.methods()
     assert "model was used for a1, b1 and c1." in plain.methods()
     assert "Transition probabilities" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_summary_speaks_of_states_and_moves(mixed):
+    fit = mixed[1]
+    text, slope = fit.summary(), fit.estimates().query("lhs == 'wave3[2]' and op == '~'")["est"].iloc[1]
+
+    assert re.search(rf"wave 2 to 3, as logits(.*\n){{5}} +From state 2 to 2\n.*\n +x +{slope:.3f} ", text)
+    assert "k (log rate)" in text
+    assert not re.search(r"Class|wave3\[|R-square", text)
+
+
+def test_profiles_show_each_state_s_means_and_rates(mixed):
+    fit = mixed[1]
+    own = fit.estimates().query("op == '~1' and latent_class == 2").set_index("lhs")
+    rates, means, *_ = fit.plot_profiles().axes
+
+    np.testing.assert_allclose(rates.lines[1].get_ydata(), np.exp(own["est"]["k"]))
+    np.testing.assert_allclose(
+        means.collections[1].get_segments()[0][:, 1], own.loc["y", ["ci_lower", "ci_upper"]].astype(float)
+    )
+
+
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_pattern_test_matches_the_table_of_all_answers(panel, has_gaps):
+    data = panel[["a1", "a2", "a3", "a4"]].astype(float)
+    data.loc[(data.index % 4 == 0) & has_gaps, "a3"] = np.nan
+    fit = semkit.latent_markov(data, waves=list(data), states=2, starts=8)
+    cells, values = 1 + np.indices((2,) * 4).reshape(4, -1).T, data.to_numpy()[:, None]
+    answers = fit.item_probabilities()["probability"].to_numpy().reshape(2, 2).T[cells - 1]
+    forward = fit.initial_probabilities()["probability"].to_numpy() * answers[:, 0]
+    for t in (1, 2, 3):
+        forward = forward @ fit.transitions().to_numpy() * answers[:, t]
+    fits = ((values == cells) | np.isnan(values)).all(-1)
+    best = optimize.minimize(lambda logits: -np.log(fits @ special.softmax(logits)).sum(), np.zeros(16))
+
+    test = fit.pattern_test()
+
+    assert test.g2.statistic == pytest.approx(2 * (-best.fun - np.log(fits @ forward.sum(1)).sum()), abs=1e-3)
+    assert test.g2.df == 15 - 5
+    assert "Fit to the pattern frequencies" in fit.summary()
+    if not has_gaps:
+        assert fit.fit_measures()["x2"] == pytest.approx(
+            stats.chisquare(fits.sum(0), 400 * forward.sum(1))[0]
+        )
+
+
+def test_bivariate_residuals_pool_the_waves(plain, panel):
+    chances = plain.item_probabilities().set_index("item")["probability"]
+    b, c = (chances[item].to_numpy().reshape(2, -1) for item in ("b1", "c1"))
+    observed = pd.crosstab(*(panel.filter(like=item).to_numpy().ravel() for item in "bc"))
+    found = plain.bivariate_residuals().set_index(["lhs", "rhs"]).loc["b1", "c1"]
+
+    expected = b.T * plain.posterior().sum().to_numpy() @ c
+    assert found["bvr"] * found["df"] == pytest.approx(stats.chisquare(observed, expected, axis=None)[0])
+
+
+def test_simulated_persons_return_the_fit(mixed):
+    fit = mixed[1]
+    data = semkit.simulate(fit, 5000, seed=0)
+    again = fitted(data, 2, items="uky", covariates="x", stationary=False, variances="varying", starts=3)
+    found = again.estimates().query("se > 0")
+
+    assert (np.abs(found["est"] - fit.estimates()["est"][found.index]) < 3.5 * found["se"]).all()
+
+
+def test_a_draw_keeps_covariates_and_gaps(mixed):
+    data = mixed[0].assign(n=np.arange(250) % 3)
+    fit = fitted(data, 2, items="uky", covariates="x", frequency="n", starts=3)
+    copies = data.loc[data.index.repeat(data["n"])].reset_index()
+
+    draw = pd.DataFrame(fit._analysis.replay().draw(np.random.default_rng(0)))
+
+    np.testing.assert_allclose(draw["x"], copies["x"], atol=1e-12)
+    assert draw.isna().equals(copies[draw.columns].isna())
+
+
+def test_numbers_of_states_are_compared(panel):
+    found = semkit.compare_classes(semkit.latent_markov, panel, waves=ABC, classes=2, draws=4, starts=4)
+
+    assert found.table.loc[2, "logl"] == pytest.approx(DEPMIX["plain"]["logl"], abs=1e-4)
+    assert found.table.loc[2, ["pvalue", "failed"]].tolist() == [0.2, 0]
+    assert 2 < found.draws[2].mean() < 20  # Seven more parameters
+    with pytest.raises(semkit.OptionError, match="as classes="):
+        semkit.compare_classes(semkit.latent_markov, panel, waves=ABC, states=2)
+
+
+def test_bootstrap_resamples_persons(plain):
+    found, expected = plain.bootstrap(60, seed=0).estimates(), plain.estimates().query("se > 0")
+
+    np.testing.assert_allclose(found["se"][expected.index], expected["se"], rtol=0.35)
+
+
+@pytest.mark.parametrize("method", ["class_covariates", "class_outcomes"])
+def test_three_step_methods_are_refused(mixed, method):
+    with pytest.raises(semkit.ModelError, match="a state at each wave"):
+        getattr(mixed[1], method)("x")
 
 
 @pytest.mark.parametrize(

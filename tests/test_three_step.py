@@ -165,6 +165,14 @@ def test_an_outcome_that_redraws_the_classes_is_named(fit):
         )
 
 
+def test_assignments_that_say_almost_nothing_are_explained():
+    data = semkit.datasets.load("growth").eval("high = c3 > 0")
+    fit = semkit.sem("t4 ~ t1", data, class_free=["means", "regressions"], classes=2, starts=6)
+
+    with pytest.raises(semkit.ConvergenceError, match="All estimates run away"):
+        fit.class_covariates(["x2", "high", "c1"])
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -2,27 +2,38 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import cast
+from functools import cached_property, partial
+from typing import Self, cast
 
 import numpy as np
+import pandas as pd
 from scipy import special
+lazy from matplotlib.figure import Figure
 
 from semkit.algebra.dense import Array, Mask, any_along
 from semkit.data.coding import CodedRows
-from semkit.data.sample import Cases
-from semkit.errors import ModelError
+from semkit.data.sample import Cases, Sample
+from semkit.errors import DataError, ModelError
 from semkit.inference.delta import Estimates
 from semkit.marginal.analysis import MarginalAnalysis
+from semkit.marginal.descent import Descent, definite_hessian
 from semkit.marginal.plan import MEMBERSHIP
+from semkit.marginal.refit import with_own_moments
 from semkit.marginal.sample import require_counts
+from semkit.marginal.search import Search
 from semkit.markov.objective import MarkovPoint
 from semkit.markov.panel import Panel
 from semkit.markov.probabilities import covariate_values, state_probabilities
-from semkit.markov.steps import distinct_persons
+from semkit.markov.search import MarkovSearch
+from semkit.markov.sections import state_sections
+from semkit.markov.simulation import drawn_persons, redrawn
 from semkit.messages import Problem, Section, WriteUp, counted, listing
 from semkit.mixture.analysis import MixtureAnalysis
+from semkit.mixture.bivariate import residual_table
+from semkit.mixture.pattern_test import PatternModel, pattern_measures, pattern_sections
+from semkit.mixture.ratio_test import Replay
 from semkit.results.formats import rounded
+lazy from semkit.plots.classes import profile_figure
 
 _NEVER = 1e-2  # Persons, below which a start or a move has a probability of 0
 
@@ -30,6 +41,7 @@ _NEVER = 1e-2  # Persons, below which a start or a move has a probability of 0
 @dataclass(frozen=True, eq=False)
 class MarkovAnalysis(MixtureAnalysis):
     panel: Panel
+    origin: Array  # The point that the search began from
 
     why_no_moments = "a latent Markov model has a set for each state"
     moments_note = "within a state"
@@ -52,6 +64,49 @@ class MarkovAnalysis(MixtureAnalysis):
     def wave_shares(self) -> Array:
         """The mean posterior probabilities, (T, C)."""
         return np.asarray(np.average(self._posterior, -1, self._point.objective.persons.weights))
+
+    @property
+    def stacked(self) -> Sample:
+        """The items' moments over all waves."""
+        return self._point.objective.stacker.stacked
+
+    @property
+    def pattern_model(self) -> PatternModel:
+        def logliks(cases: Cases | None) -> Array:
+            point = self._point
+            return (point if cases is None else point.objective.on_rows(cases)(point.theta)).row_logliks()
+
+        return PatternModel(self.panel.codebook(self.sample).categories, logliks)
+
+    def bivariate_residuals(self) -> pd.DataFrame:
+        """Of two items at the same wave, with all waves pooled."""
+        return residual_table(self._point, self._point.expected_answers(), list(self.panel.items))
+
+    def replay(self) -> Replay:
+        objective = self._point.objective
+        draw = partial(redrawn, objective, self._point.theta, self.sample.cases[0])
+        return Replay(draw, objective.on_rows, self.origin, MarkovSearch)
+
+    def refit(self, sample: Sample) -> Self:
+        objective = self._point.objective.on_rows(sample.cases[0])
+        search = Search(objective(self.origin), self.options.max_iter)
+        solution = search.finished(Descent(objective(self._point.theta), definite_hessian(self._point)))
+        if not set(solution.runaways) <= set(self.solution.runaways):
+            raise DataError("Some estimates run away to infinity.")
+        return replace(
+            self, setting=replace(self.setting, sample=with_own_moments(sample)), solution=solution
+        )
+
+    def simulate(self, sizes: Sequence[int], generator: np.random.Generator) -> pd.DataFrame:
+        """Covariates are drawn from the fitted persons."""
+        objective, weights = self._point.objective, self._point.objective.persons.weights
+        like = generator.choice(len(weights), sizes[0], p=weights / weights.sum())
+        frame = pd.DataFrame(drawn_persons(objective, self._point.theta, like, generator))
+        linked = (x for y, columns in self.panel.items.items() if y in self.families for x in columns)
+        frame = frame.astype(dict.fromkeys(linked, int))
+        for x, labels in self.panel.codebook(self.sample).categories.items():
+            frame[x] = pd.Categorical.from_codes(frame[x], pd.Index([*labels]), ordered=True)
+        return frame
 
     def require_paths(self) -> None:
         raise ModelError(
@@ -93,8 +148,8 @@ class MarkovAnalysis(MixtureAnalysis):
             for column in panel.items[item]:
                 require_counts(column, rows.values[names.index(column)])
         if (usable := ~any_along(np.isnan(rows.values[len(panel.answers) :]), 0)).any():
-            persons = distinct_persons(Cases(rows.values[:, usable], np.zeros(len(names))), names)
-            yield usable, self._point.objective.on(persons)(self._point.theta)
+            cases = Cases(rows.values[:, usable], np.zeros(len(names)))
+            yield usable, self._point.objective.on_rows(cases)(self._point.theta)
 
     def fit_measures(self) -> dict[str, float]:
         """The classes of entropy and ICL are the paths. Given the data, the states are still a chain."""
@@ -107,7 +162,7 @@ class MarkovAnalysis(MixtureAnalysis):
                 own += special.entr(move).sum((0, 1)) - special.entr(move.sum(1)).sum(0)
             uncertainty += float(own @ objective.persons.weights[persons])
         most = objective.size * self.panel.waves * np.log(states)
-        measures = MarginalAnalysis.fit_measures(self)
+        measures = MarginalAnalysis.fit_measures(self) | pattern_measures(self, self.pattern_model)
         entropy = 1 - uncertainty / most if states > 1 else np.nan
         return measures | {"entropy": entropy, "icl": measures["bic"] + 2 * uncertainty}
 
@@ -138,7 +193,11 @@ class MarkovAnalysis(MixtureAnalysis):
             [i for i in runaways if (variables.get(rows[i].lhs), rows[i].block) not in never]
         )
 
+    def parameter_sections(self) -> list[Section]:
+        return list(state_sections(self, self.panel)) if self.solution.converged else []
+
     def sections(self) -> Iterator[Section]:
+        yield from pattern_sections(self, self.pattern_model)
         panel, states = self.panel, [f"State {k + 1}" for k in range(len(self.table.roles))]
         rows = [
             ("States", str(len(states))),
@@ -146,17 +205,13 @@ class MarkovAnalysis(MixtureAnalysis):
             ("Transitions", "equal over waves" if panel.stationary else "free by wave"),
         ]
         search = (row for section in super().sections() if section.title == "Mixture" for row in section.rows)
-        key = (
-            "Among the parameters, a class is a state. Against state 1, class[k] is the logit of starting in "
-            f"state k, and {panel.moves[0]}[k] that of moving to k from the class that it is listed under."
-        )
-        yield Section("Latent Markov model", [*rows, *search], paragraphs=[key] * (len(states) > 1))
+        yield Section("Latent Markov model", [*rows, *search])
         if len(states) == 1:
             return
         by_wave = [(f"Wave {t + 1}", *map(rounded, shares)) for t, shares in enumerate(self.wave_shares)]
         yield Section("Shares of the states", by_wave, states)
         for t, table in enumerate(zip(*self.transitions(), strict=True)):
-            title = "Transition probabilities" + f", wave {t + 1} to {t + 2}" * (not panel.stationary)
+            title = "Transition probabilities" + panel.when(t)
             title += ", at the covariates' means" * bool(panel.on_transitions)
             moves = [
                 (f"From {state.lower()}", *map(_with_error, shares, errors, strict=True))
@@ -190,7 +245,10 @@ class MarkovAnalysis(MixtureAnalysis):
                 f"Of {counted(tally.starts, 'random start')}, {len(tally.logliks)} went on to a maximum and "
                 f"{tally.reached} reached the best. States were numbered by their share at the first wave."
             )
-        return WriteUp(sentences)
+        return WriteUp(sentences, [("Profiles of the States", self._profiles)] * self.solution.converged)
+
+    def _profiles(self) -> Figure:
+        return profile_figure(self, None, False, 0.95)
 
 
 def _with_error(share: float, error: float) -> str:

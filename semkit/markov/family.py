@@ -35,10 +35,10 @@ def analyse(job: Job, panel: Panel) -> MarkovAnalysis:
     classes = classes_of(job.syntax, families, stacked.sample, states)
     inputs = Inputs(classes.blocks, stacked.sample, options, stacked.columns)
     table, problems = class_table(job.syntax, classes, inputs, None)
-    search = MarkovSearch(_origin(table, classes.families, sample, stacked, panel), options.max_iter, seed)
-    solution, tally = search.solve(starts, is_exchangeable=True)
-    setting = Setting.of(table, sample, options)
-    return MarkovAnalysis(setting, solution, (*sample.problems, *problems), classes.families, tally, panel)
+    origin = _origin(table, classes.families, sample, stacked, panel)
+    solution, tally = MarkovSearch(origin, options.max_iter, seed).solve(starts, is_exchangeable=True)
+    setting, found = Setting.of(table, sample, options), (*sample.problems, *problems)
+    return MarkovAnalysis(setting, solution, found, classes.families, tally, panel, origin.theta)
 
 
 def _origin(

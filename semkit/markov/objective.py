@@ -13,11 +13,12 @@ import numpy as np
 
 from semkit.algebra.arrow import Dense
 from semkit.algebra.dense import Array, Index
+from semkit.data.sample import Cases
 from semkit.marginal.objective import MarginalObjective, MarginalPoint
 from semkit.marginal.patterns import Patterns
 from semkit.marginal.sweep import Integrand, Sweep
 from semkit.markov.chain import forward_backward, score_moments, viterbi
-from semkit.markov.steps import ANSWERS, Stacker, Step
+from semkit.markov.steps import ANSWERS, Stacker, Step, distinct_persons
 
 _CHUNK = 2**21  # Numbers in the posterior of one chunk of persons
 _SCORE_CHUNK = 2**17  # Numbers in the scores that are carried along
@@ -38,6 +39,11 @@ class MarkovObjective(MarginalObjective):
 
     def __call__(self, theta: Array) -> MarkovPoint:
         return MarkovPoint(self, theta)
+
+    def on_rows(self, cases: Cases) -> MarkovObjective:
+        """The same model for other rows of the panel's columns."""
+        panel = self.stacker.panel
+        return self.on(distinct_persons(cases, (*panel.answers, *panel.covariates)))
 
     def on(self, persons: Patterns) -> MarkovObjective:
         """The same model for other persons."""
@@ -62,10 +68,10 @@ class MarkovPoint(MarginalPoint):
     objective: MarkovObjective
 
     @cached_property
-    def _densities(self) -> tuple[list[Array], Array]:
-        """Each stratum's values (S, C, patterns), and the log of all that they were scaled by, (S,)."""
+    def _densities(self) -> tuple[list[Array], dict[int, Array]]:
+        """Each stratum's values (S, C, patterns), and the logs (S, patterns) of what any were scaled by."""
         moves = {step.stratum for step in self.objective.steps if step.is_move}
-        tables, scaled = [], np.zeros(1)
+        tables, scales = [], {}
         with np.errstate(all="ignore"):
             for number, integrand in enumerate(self.integrands()):
                 parts = zip(*((chunk.shares, chunk.loglik) for chunk in integrand.chunks()), strict=True)
@@ -73,11 +79,12 @@ class MarkovPoint(MarginalPoint):
                 if number in moves:
                     shares = np.maximum(shares * np.exp(logs)[:, None], _IMPOSSIBLE)
                 else:
-                    scaled = scaled + logs @ integrand.stratum.patterns.weights
+                    scales[number] = logs
                 tables.append(shares)
-        return tables, scaled
+        return tables, scales
 
-    def _values(self, persons: slice) -> list[Array]:
+    def step_values(self, persons: slice) -> list[Array]:
+        """(S, C, D, n or 1) for each step: the probabilities of the states, or the scaled densities."""
         return [self._densities[0][s.stratum].take(s.among(persons), -1) for s in self.objective.steps]
 
     def smoothed(self, most: int = _CHUNK) -> Iterator[Smoothed]:
@@ -86,7 +93,7 @@ class MarkovPoint(MarginalPoint):
         width = batch * states * sum(len(step.patterns) for step in self.objective.steps)
         for persons in self.objective.persons.chunks(max(min(most, _CHUNK // width), _LEAST_PERSONS)):
             with np.errstate(all="ignore"):
-                chunk = Smoothed(persons, *forward_backward(self._values(persons)))
+                chunk = Smoothed(persons, *forward_backward(self.step_values(persons)))
             yield chunk
 
     def posterior(self) -> Array:
@@ -94,15 +101,28 @@ class MarkovPoint(MarginalPoint):
         waves = [i for i, step in enumerate(self.objective.steps) if step.stratum == ANSWERS]
         return np.concatenate([[chunk.chances[i][0, :, 0] for i in waves] for chunk in self.smoothed()], -1)
 
+    def row_logliks(self) -> Array:
+        """Return the log-likelihood of each row that the persons were made from."""
+        scales, total = self._densities[1], np.concatenate([chunk.loglik[0] for chunk in self.smoothed()])
+        for step in (step for step in self.objective.steps if step.stratum in scales):
+            total = total + scales[step.stratum][0, step.patterns[0]]
+        return total[self.objective.persons.of_rows]
+
+    def expected_answers(self) -> Array:
+        """Return how often each pattern of one wave's answers was given in each state, (C, patterns)."""
+        return np.asarray(self._expected[1][ANSWERS][0])
+
     def paths(self) -> Index:
         """Return the most probable paths, (T, n)."""
-        states = viterbi([values[0] for values in self._values(slice(None))])
+        states = viterbi([values[0] for values in self.step_values(slice(None))])
         return np.broadcast_to(states, (self.objective.stacker.panel.waves, states.shape[1]))
 
     @cached_property
     def _expected(self) -> tuple[Array, list[Array]]:
         """The log-likelihood (S,), and each stratum's expected counts (S, C, patterns)."""
-        tables, loglik = self._densities
+        tables, scales = self._densities
+        with np.errstate(all="ignore"):
+            loglik = np.sum([x @ self.objective.strata[i].patterns.weights for i, x in scales.items()], 0)
         counts = [np.zeros_like(table) for table in tables]
         for persons, logliks, chances in self.smoothed():
             weights = self.objective.persons.weights[persons]

@@ -56,6 +56,10 @@ class Panel(NamedTuple):
         """The variables whose values are states, with their covariates."""
         return {MEMBERSHIP: self.on_initial} | dict.fromkeys(self.moves, self.on_transitions)
 
+    def when(self, move: int) -> str:
+        """The ending of a title that is about this move, counted from 0."""
+        return f", wave {move + 1} to {move + 2}" * (not self.stationary)
+
     def codebook(self, sample: Sample) -> Codebook:
         """All waves of an item have the item's categories."""
         names = (*self.answers, *self.covariates)

@@ -1,6 +1,6 @@
 """Bivariate residuals: the association of two indicators that is left within the classes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from semkit.algebra.dense import Array, Mask
 from semkit.errors import ModelError
+from semkit.marginal.objective import MarginalPoint
 from semkit.marginal.plan import MEMBERSHIP, Normal
 from semkit.marginal.rules import basis_at
 from semkit.marginal.sweep import Stratum
@@ -36,10 +37,18 @@ def bivariate_residuals(analysis: MixtureAnalysis) -> pd.DataFrame:
             "Bivariate residuals need each indicator's distribution within a class in closed form, but this "
             "model integrates over factors or missing mediators. Fit the freer model, and compare the two."
         )
+    return residual_table(
+        point, posteriors(point)[0][0] * stratum.patterns.weights, analysis.sample.variables
+    )
+
+
+def residual_table(point: MarginalPoint, weights: Array, names: Sequence[str]) -> pd.DataFrame:
+    """`weights` (C, n) share the first stratum's patterns out among the classes. `names` give the order."""
+    stratum = point.objective.strata[0]
     flat, plan = point.reduced[0].flat, stratum.plan
     indicators, normal = dict(_indicators(stratum, flat)), list(plan.variables.normal)
-    weights, rows = posteriors(point)[0][0] * stratum.patterns.weights, []
-    for a, b in combinations([name for name in analysis.sample.variables if name in indicators], 2):
+    rows = []
+    for a, b in combinations([name for name in names if name in indicators], 2):
         both = weights * indicators[a].seen * indicators[b].seen
         cov: Array = np.zeros((len(flat), 1))
         if a in normal and b in normal:

@@ -1,8 +1,9 @@
 """G² and Pearson's X²: the frequencies of whole patterns of answers against those that the model expects."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,11 +34,26 @@ class PatternTest:
     notes: tuple[str, ...]
 
 
-def why_no_pattern_test(analysis: MarginalAnalysis) -> str | None:
-    sample = analysis.sample
-    if others := [name for name in sample.variables if name not in sample.categories]:
+class PatternModel(NamedTuple):
+    """The categories of the sample's variables, and the model's log-probability of each row of them."""
+
+    categories: Mapping[str, Sized]
+    logliks: Callable[[Cases | None], Array]  # None stands for the fitted rows.
+
+    @classmethod
+    def of(cls, analysis: MarginalAnalysis) -> PatternModel:
+        def logliks(cases: Cases | None) -> Array:
+            point = analysis.solution.point
+            return by_row(point if cases is None else objective_on(analysis, cases)(point.theta)).loglik
+
+        return cls(analysis.sample.categories, logliks)
+
+
+def why_no_pattern_test(analysis: MarginalAnalysis, model: PatternModel | None = None) -> str | None:
+    sample, categories = analysis.sample, (model or analysis.sample).categories
+    if others := [name for name in sample.variables if name not in categories]:
         return f"the model has variables that are no categorical items: {listing(others)}"
-    cells = math.prod(map(len, sample.categories.values()))
+    cells = math.prod(map(len, categories.values()))
     if cells > _MOST_CELLS:
         return "the table of patterns has too many cells"
     gaps = np.isnan(sample.cases[0].values)
@@ -46,12 +62,12 @@ def why_no_pattern_test(analysis: MarginalAnalysis) -> str | None:
     return None
 
 
-def pattern_test(analysis: MarginalAnalysis) -> PatternTest:
-    sample, options = analysis.sample, analysis.options
-    cases, shape = sample.cases[0], tuple(len(sample.categories[name]) for name in sample.variables)
+def pattern_test(analysis: MarginalAnalysis, model: PatternModel | None = None) -> PatternTest:
+    sample, options, model = analysis.sample, analysis.options, model or PatternModel.of(analysis)
+    cases, shape = sample.cases[0], tuple(len(model.categories[name]) for name in sample.variables)
     notes, cells = [], math.prod(shape)
     if np.isnan(cases.values).any():
-        g2, x2, expected = _with_gaps(analysis, shape)
+        g2, x2, expected = _with_gaps(cases, model, shape)
         notes.append(
             "Values are missing, so the model is compared with the unrestricted table estimated from all "
             "answers. G² takes them as missing at random, X² as missing completely at random."
@@ -59,7 +75,7 @@ def pattern_test(analysis: MarginalAnalysis) -> PatternTest:
     else:
         codes = pd.factorize(np.ravel_multi_index(tuple(cases.values.astype(np.intp)), shape))[0]
         observed, expected = np.bincount(codes, weights_of(cases)), np.empty(codes.max() + 1)
-        expected[codes] = sample.total * np.exp(by_row(analysis.solution.point).loglik)
+        expected[codes] = sample.total * np.exp(model.logliks(None))
         # Patterns that nobody gave add to X² just what is expected of them.
         g2, x2 = 2 * special.rel_entr(observed, expected).sum(), (observed**2 / expected).sum() - sample.total
     df = cells - 1 - analysis.solution.parameters
@@ -75,11 +91,11 @@ def pattern_test(analysis: MarginalAnalysis) -> PatternTest:
     return PatternTest(test, replace(test, statistic=max(float(x2), 0.0)), cells, tuple(notes))
 
 
-def _with_gaps(analysis: MarginalAnalysis, shape: tuple[int, ...]) -> tuple[float, float, Array]:
+def _with_gaps(cases: Cases, source: PatternModel, shape: tuple[int, ...]) -> tuple[float, float, Array]:
     """Return G², X² and the expected counts. Each pattern of gaps sees one margin of the table."""
     every = Cases(np.indices(shape, dtype=float).reshape(len(shape), -1), np.zeros(len(shape)))
-    model = np.exp(by_row(objective_on(analysis, every)(analysis.solution.point.theta)).loglik)
-    places, counts, totals = _margins(analysis.sample.cases[0], shape)
+    model = np.exp(source.logliks(every))
+    places, counts, totals = _margins(cases, shape)
 
     def margins(table: Array) -> Array:
         return np.asarray(np.bincount(places.ravel(), np.tile(table, len(places))), float)
@@ -112,11 +128,11 @@ def _margins(cases: Cases, shape: tuple[int, ...]) -> tuple[Index, Array, Array]
     return np.array(places), np.concatenate(counts), np.concatenate([0 * x + x.sum() for x in counts])
 
 
-def pattern_measures(analysis: MarginalAnalysis) -> dict[str, float]:
+def pattern_measures(analysis: MarginalAnalysis, model: PatternModel | None = None) -> dict[str, float]:
     """For complete rows only, where the test costs one pass over the distinct ones."""
-    if (analysis.sample.coverage < 1).any() or why_no_pattern_test(analysis):
+    if (analysis.sample.coverage < 1).any() or why_no_pattern_test(analysis, model):
         return {}
-    test = pattern_test(analysis)
+    test = pattern_test(analysis, model)
     return {
         "g2": test.g2.statistic,
         "x2": test.x2.statistic,
@@ -126,9 +142,9 @@ def pattern_measures(analysis: MarginalAnalysis) -> dict[str, float]:
     }
 
 
-def pattern_sections(analysis: MarginalAnalysis) -> Iterator[Section]:
-    if not why_no_pattern_test(analysis):
-        test = pattern_test(analysis)
+def pattern_sections(analysis: MarginalAnalysis, model: PatternModel | None = None) -> Iterator[Section]:
+    if not why_no_pattern_test(analysis, model):
+        test = pattern_test(analysis, model)
         rows = [
             (caption, rounded(each.statistic), count(each.df), probability(each.pvalue))
             for caption, each in (("Likelihood ratio G²", test.g2), ("Pearson's X²", test.x2))

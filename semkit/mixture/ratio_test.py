@@ -1,7 +1,7 @@
 """The bootstrap likelihood-ratio test of a number of classes against more."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,9 +10,8 @@ import numpy as np
 
 from semkit.algebra.dense import Array
 from semkit.algebra.threads import threads_for
-from semkit.data.sample import Cases, Sample
+from semkit.data.sample import Cases
 from semkit.errors import SemkitError
-from semkit.marginal.families import Family
 from semkit.marginal.family import objective_for
 from semkit.marginal.frozen import Frozen
 from semkit.marginal.objective import MarginalObjective
@@ -39,50 +38,58 @@ class RatioTest(NamedTuple):
         return int(np.isnan(self.draws).sum())
 
 
-class _Refit(NamedTuple):
-    """What it takes to fit a model to a draw. The data's first point and units serve all draws."""
+class Replay(NamedTuple):
+    """What it takes to draw from a fit, and to fit its model to a draw. All of it goes to other processes."""
 
-    objective: MarginalObjective
-    families: Mapping[str, Family]
-    sample: Sample
-    origin: Array
+    draw: Callable[[np.random.Generator], Mapping[str, Array]]
+    objective_on: Callable[[Cases], MarginalObjective]
+    origin: Array  # The data's first point, which with their units serves all draws
+    search: type[MixtureSearch]
+
+    @classmethod
+    def of(cls, fit: MixtureAnalysis) -> Replay:
+        objective, rough = objective_for(fit.table, fit.families, fit.sample, fit.options)
+        on = partial(_objective_on, objective, fit.frozen)
+        return cls(partial(null_draw, fit.frozen), on, first_point(objective, rough).theta, MixtureSearch)
+
+
+def _objective_on(objective: MarginalObjective, model: Frozen, cases: Cases) -> MarginalObjective:
+    return replace(objective, strata=strata_of(objective.structure, model.families, model.sample, [cases]))
+
+
+class _Refit(NamedTuple):
+    replay: Replay
+    names: Sequence[str]
     max_iter: int
     starts: int
     known: Array | None  # The values that the draws come from
 
-    @classmethod
-    def of(cls, fit: MixtureAnalysis, starts: int, known: Array | None) -> _Refit:
-        objective, rough = objective_for(fit.table, fit.families, fit.sample, fit.options)
-        origin = first_point(objective, rough).theta
-        return cls(objective, fit.families, fit.sample, origin, fit.options.max_iter, starts, known)
-
     def loglik(self, values: Mapping[str, Array], generator: np.random.Generator) -> float:
         """The highest that is found. Duplicate classes and flat ridges, common under the null, count."""
-        names = self.sample.variables
-        cases = Cases(np.array([values[name] for name in names]), np.zeros(len(names)))
-        strata = strata_of(self.objective.structure, self.families, self.sample, [cases])
-        objective = replace(self.objective, strata=strata)
-        origin, found = objective(self.origin), []
+        cases = Cases(np.array([values[name] for name in self.names]), np.zeros(len(self.names)))
+        objective = self.replay.objective_on(cases)
+        origin, found = objective(self.replay.origin), []
         if self.known is not None:
             found.append(Search(origin, self.max_iter).neared(objective(self.known)))
-        if strata[0].patterns.classes > 1:
-            search = MixtureSearch(origin, self.max_iter, int(generator.integers(2**63)))
+        if objective.strata[0].patterns.classes > 1:
+            search = self.replay.search(origin, self.max_iter, int(generator.integers(2**63)))
             found += search.highest(self.starts)
         return max((-objective.size * float(each.point.value) for each in found), default=math.nan)
 
 
-def ratio_test(null: MixtureAnalysis, larger: MixtureAnalysis, most: int, seed: int) -> RatioTest:
+def ratio_test[A: MixtureAnalysis](
+    null: A, larger: A, most: int, seed: int, replay: Callable[[A], Replay]
+) -> RatioTest:
     """Draw until ENOUGH statistics reach the data's, or `most` are drawn (Besag and Clifford, 1991)."""
-    statistic = 2 * (larger.measures["logl"] - null.measures["logl"])
-    model = Frozen(null.solution.structure, null.state.values, null.families, null.sample)
+    statistic, max_iter = 2 * (larger.measures["logl"] - null.measures["logl"]), null.options.max_iter
     refits = (
-        _Refit.of(null, _NULL_STARTS, null.solution.point.theta),
-        _Refit.of(larger, larger.options.starts or 1, None),
+        _Refit(replay(null), null.sample.variables, max_iter, _NULL_STARTS, null.solution.point.theta),
+        _Refit(replay(larger), larger.sample.variables, max_iter, larger.options.starts or 1, None),
     )
     seeds, draws = np.random.default_rng([seed, len(larger.shares)]), np.empty(0)
     while len(draws) < most and (draws >= statistic - _TIE).sum() < ENOUGH:
         batches = in_batches(min(max(ENOUGH, len(draws) // 2), most - len(draws)), 1)
-        found = run_tasks(partial(_statistic, model, *refits), batches, int(seeds.integers(2**63)), "draw")
+        found = run_tasks(partial(_statistic, *refits), batches, int(seeds.integers(2**63)), "draw")
         draws = np.append(draws, found)
     return sequential(statistic, draws)
 
@@ -109,12 +116,10 @@ def null_draw(model: Frozen, generator: np.random.Generator) -> dict[str, Array]
     }
 
 
-def _statistic(
-    model: Frozen, null: _Refit, larger: _Refit, _: range, generator: np.random.Generator
-) -> float:
-    with threads_for(len(model.sample.variables)):
+def _statistic(null: _Refit, larger: _Refit, _: range, generator: np.random.Generator) -> float:
+    with threads_for(len(null.names)):
         try:
-            values = null_draw(model, generator)
+            values = null.replay.draw(generator)
             return float(
                 np.maximum(2 * (larger.loglik(values, generator) - null.loglik(values, generator)), 0)
             )

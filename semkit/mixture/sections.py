@@ -18,18 +18,17 @@ from semkit.results.matrices import r_squared
 from semkit.results.parameter_sections import TITLES, formula_sections, is_shown, kind_sections, kind_shown
 
 _Rows = list[tuple[Parameter, Any]]  # Each with its row of estimates()
-_LEVEL = 0.95
+LEVEL = 0.95
 
 
 def class_sections(analysis: MixtureAnalysis) -> Iterator[Section]:
     table, classes = analysis.table, range(len(analysis.table.roles))
-    reported, results = tables.reported_rows(table), list(tables.estimates(analysis, _LEVEL).itertuples())
-    rows = [(row, result) for row, result in zip(reported, results, strict=False) if is_shown(row)]
+    rows, formulas = shown_rows(analysis)
     header = [f"Class {t + 1}" for t in classes]
     if len(classes) > 1 and (structures := list(covariance_structures(table))):
         yield Section("Structure within the classes", structures)
     if analysis.sample.categories:
-        yield _item_section(analysis, header)
+        yield item_section(analysis, header)
     membership = [(row, result) for row, result in rows if is_membership(row.lhs) and not row.block]
     if membership_predictors(table) or any(row.label for row, _ in membership):
         yield _membership_section(membership)
@@ -45,12 +44,20 @@ def class_sections(analysis: MixtureAnalysis) -> Iterator[Section]:
             ending = f", class {t + 1}" * (len(classes) > 1)
             yield from kind_sections([each for each in own if each[0].block == t], ending, set(dependent))
     else:
-        yield from _profile_sections(own, header)
+        yield from profile_sections(analysis, own, header)
     yield from _shared_sections([each for each in rows if each[0].key in shared], set(dependent))
     if dependent:
         cells = [(name, *(rounded(each[name]) for each in explained)) for name in dependent]
         yield Section("R-square", cells, header)
-    yield from formula_sections(table, results[len(reported) :], "")
+    yield from formula_sections(table, formulas, "")
+
+
+def shown_rows(analysis: MixtureAnalysis) -> tuple[_Rows, list[Any]]:
+    """Return the parameters that a summary shows, and the results of the formulas."""
+    reported = tables.reported_rows(analysis.table)
+    results = list(tables.estimates(analysis, LEVEL).itertuples())
+    rows = [(row, result) for row, result in zip(reported, results, strict=False) if is_shown(row)]
+    return rows, results[len(reported) :]
 
 
 def with_error(value: float, se: float) -> str:
@@ -84,7 +91,7 @@ def _membership_section(rows: _Rows) -> Section:
         )
         for row, result in sorted(rows, key=lambda each: each[0].op != "~1")
     ]
-    return logit_section("Membership, as logits against class 1", terms, _LEVEL)
+    return logit_section("Membership, as logits against class 1", terms, LEVEL)
 
 
 def _plain_items(analysis: MixtureAnalysis, paths: Sequence[Parameter]) -> set[str]:
@@ -97,7 +104,7 @@ def _plain_items(analysis: MixtureAnalysis, paths: Sequence[Parameter]) -> set[s
     return {name for names in own if names.isdisjoint(entered) for name in names}
 
 
-def _item_section(analysis: MixtureAnalysis, header: Sequence[str]) -> Section:
+def item_section(analysis: MixtureAnalysis, header: Sequence[str]) -> Section:
     cells: dict[str, dict[str, list[str]]] = {}
     for _, item, category, chance, se in item_probabilities(analysis).itertuples(index=False):
         error = f" ({rounded(se)})" if se > 0 and 0 < round(chance, 4) < 1 else " " * 8 * (not np.isnan(se))
@@ -113,13 +120,18 @@ def _item_section(analysis: MixtureAnalysis, header: Sequence[str]) -> Section:
     return Section(title, rows, header, remarks)
 
 
-def _profile_sections(rows: _Rows, header: Sequence[str]) -> Iterator[Section]:
-    """Without paths there are no residuals, and intercepts are means."""
+def profile_sections(analysis: MixtureAnalysis, rows: _Rows, header: Sequence[str]) -> Iterator[Section]:
+    """Without paths there are no residuals, and intercepts are means, on the scale of the link."""
+    linked, counts = analysis.table.roles[0].linked, analysis.families.keys() - analysis.sample.categories
     for kind in dict.fromkeys(("~1", "var", *TITLES)):
         title = "Means" if kind == "~1" else TITLES[kind]
         cells: dict[str, list[str]] = {}
         for row, result in (each for each in rows if kind_shown(each[0]) == kind):
             name = row.lhs if kind in ("~1", "var") else str(row)
+            if row.lhs in counts:
+                name += " (log rate)" if kind == "~1" else " (dispersion)"
+            elif row.lhs in linked and kind == "~1":
+                name += " (logit)"
             text = with_error(result.est, result.se) + f" [{result.label}]" * bool(result.label)
             cells.setdefault(name, [""] * len(header))[row.block] = text
         if cells:

@@ -92,6 +92,11 @@ def _estimates(analysis: MixtureAnalysis, rows: Subset, keys: Sequence[tuple[int
     places = {(row.block, row.key): i for i, row in enumerate(analysis.table.rows)}
     at = [places[key] for key in keys]
     found = sensitivity(analysis, replace(analysis.sample.cases[0], weights=rows.weights), rows.marks)
+    if not found.roots.size:
+        raise ConvergenceError(
+            "All estimates run away to infinity. Either some class is predicted perfectly, or the assigned "
+            "classes say too little about the true ones; see classification_table()."
+        )
     gain = analysis.state.row_gradients(at).T @ found.roots
     by_errors = found.slopes / (np.maximum(rows.errors, _RAREST) * rows.weights.sum())
     return ThirdStep(analysis.estimates.est[at], gain @ found.influence, np.tensordot(gain, by_errors, 1))

@@ -14,7 +14,9 @@ from scipy import special
 
 from semkit.algebra.dense import Array
 from semkit.data.design import label_text
+from semkit.data.sample import Sample
 from semkit.errors import ModelError, OptionError
+from semkit.markov.analysis import MarkovAnalysis
 from semkit.messages import listing, suggestion
 from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.items import item_probabilities
@@ -35,7 +37,12 @@ def _style(number: int) -> dict[str, Any]:
 
 
 def _captions(analysis: MixtureAnalysis) -> list[str]:
-    return [f"Class {t + 1} ({share:.0%})" for t, share in enumerate(analysis.shares)]
+    noun = "State" if isinstance(analysis, MarkovAnalysis) else "Class"
+    return [f"{noun} {t + 1} ({share:.0%})" for t, share in enumerate(analysis.shares)]
+
+
+def _item_sample(analysis: MixtureAnalysis) -> Sample:
+    return analysis.stacked if isinstance(analysis, MarkovAnalysis) else analysis.sample
 
 
 def _class_legend(figure: Any, analysis: MixtureAnalysis, note: str) -> None:
@@ -97,7 +104,7 @@ def profile_figure(
 ) -> Figure:
     """A panel for each kind of indicator that there is."""
     require_level(level)
-    sample = analysis.sample
+    sample = _item_sample(analysis)
     known = [name for name in sample.variables if name not in analysis.table.roles[0].covariates]
     for name in (name for name in items or () if name not in known):
         advice = suggestion(name, known, f"It has {listing(known)}.")
@@ -127,7 +134,7 @@ def profile_figure(
 def _draw_profile(
     axes: Axes, analysis: MixtureAnalysis, kind: str, names: list[str], standardized: bool, level: float
 ) -> None:
-    sample, classes, ticks = analysis.sample, len(analysis.shares), names
+    sample, classes, ticks = _item_sample(analysis), len(analysis.shares), names
     margins = special.ndtri((1 + level) / 2) * np.array([0, -1, 1])[:, None, None]
     if kind == "two":
         last = (
@@ -140,10 +147,9 @@ def _draw_profile(
         ticks = names if len(set(labels)) == 1 else [f"{a} = {b}" for a, b in zip(names, labels, strict=True)]
         axes.set_ylim(-0.03, 1.03)
     else:
-        within, at = (
-            _within_classes(analysis)[0],
-            [analysis.solution.structure.layout.nodes[x] for x in names],
-        )
+        # No covariate acts on the items of a chain.
+        within = analysis if isinstance(analysis, MarkovAnalysis) else _within_classes(analysis)[0]
+        at = [analysis.solution.structure.layout.nodes[x] for x in names]
         found = [with_errors(within, t, np.zeros(len(at)), node_means(within, t)[at]) for t in range(classes)]
         shown, title = np.array(found)[:, 1] + margins * np.nan_to_num(found)[:, 2], "Mean"
         if kind == "count":

@@ -9,6 +9,7 @@ lazy from matplotlib.figure import Figure
 
 from semkit.algebra.threads import threads_for
 from semkit.errors import DataError, ModelError, OptionError, SemkitWarning
+from semkit.markov.analysis import MarkovAnalysis
 from semkit.messages import listing
 from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.assignment import Assignment, assignment_of
@@ -29,20 +30,24 @@ from semkit.results.tables import require_level
 from semkit.views.classes import LatentClasses
 lazy from semkit.plots.classes import profile_figure
 
-Names = str | Sequence[str]
+type Names = str | Sequence[str]
 
 
 class ClassTools(LatentClasses):
     def pattern_test(self) -> PatternTest:
         """G² and Pearson's X² against the frequencies of the patterns, if all variables are categorical."""
         analysis = self._sound_mixture("test of fit")
-        if reason := why_no_pattern_test(analysis):
+        model = analysis.pattern_model if isinstance(analysis, MarkovAnalysis) else None
+        if reason := why_no_pattern_test(analysis, model):
             raise ModelError(f"There is no test of the patterns: {reason}. See bivariate_residuals().")
-        return pattern_test(analysis)
+        return pattern_test(analysis, model)
 
     def bivariate_residuals(self) -> pd.DataFrame:
         """What the classes leave of the association of each two indicators, the largest first."""
-        return bivariate_residuals(self._sound_mixture("residuals"))
+        analysis = self._sound_mixture("residuals")
+        if isinstance(analysis, MarkovAnalysis):
+            return analysis.bivariate_residuals()
+        return bivariate_residuals(analysis)
 
     def plot_profiles(
         self, items: Names | None = None, *, standardized: bool = False, level: float = 0.95
@@ -110,6 +115,11 @@ class ClassTools(LatentClasses):
     @cached_property
     def _assignment(self) -> Assignment:
         analysis = self._sound_mixture("classes to compare")
+        if isinstance(analysis, MarkovAnalysis):
+            raise ModelError(
+                "Three-step methods need one class for each row, but a latent Markov model has a state at "
+                "each wave. Pass covariates= to latent_markov(), or fit one wave with lca()."
+            )
         with threads_for(len(analysis.sample.variables)):
             return assignment_of(analysis, self._fitted_frame)
 

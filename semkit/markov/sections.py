@@ -1,0 +1,34 @@
+"""A latent Markov model's parameters: the states side by side, and the logits that covariates act on."""
+
+from collections.abc import Iterator
+
+from semkit.marginal.families import category_name
+from semkit.marginal.plan import MEMBERSHIP
+from semkit.markov.panel import Panel
+from semkit.messages import Section
+from semkit.mixture.analysis import MixtureAnalysis
+from semkit.mixture.sections import LEVEL, item_section, logit_section, profile_sections, shown_rows
+
+
+def state_sections(analysis: MixtureAnalysis, panel: Panel) -> Iterator[Section]:
+    states, rows = range(len(analysis.table.roles)), shown_rows(analysis)[0]
+    header, categorical = [f"State {k + 1}" for k in states], analysis.sample.categories
+    if categorical:
+        yield item_section(analysis, header)._replace(paragraphs=())
+    numeric = [(r, x) for r, x in rows if r.lhs in panel.items and r.lhs not in categorical and r.op != "~"]
+    yield from profile_sections(analysis, numeric, header)
+    rows.sort(key=lambda each: each[0].op != "~1")
+    for variable in (name for name, covariates in panel.chained.items() if covariates and len(states) > 1):
+        is_move = variable != MEMBERSHIP
+        terms = [
+            (f"From state {i + 1} to {k + 1}" if is_move else f"State {k + 1}", r.rhs or "(intercept)", x)
+            for i in (states if is_move else [0])
+            for k in states[1:]
+            for r, x in rows
+            if r.block == i and r.lhs == category_name(variable, str(k + 1)) and r.op in ("~", "~1")
+        ]
+        title = "Initial state, as logits against state 1"
+        if is_move:
+            when = panel.when(panel.moves.index(variable))
+            title = f"Transitions{when}, as logits against arriving in state 1"
+        yield logit_section(title, terms, LEVEL)
