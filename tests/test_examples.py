@@ -25,6 +25,13 @@ FIGURES = {
         r"partial +0\.336 \(standard error 0\.050\)",
     ],
     "two_parameter_logistic": [r"Model +-2658\.805", r"Statistic +11\.9[34]", r"q1 +0\.988 +0\.177 +1\.856"],
+    # From poLCA, and from a likelihood written out: see reference/class_tools/.
+    "latent_class_analysis": [
+        r"3 classes +-7925\.463 +17 +\S+ +15985\.2",
+        r"Model +-7878\.260",
+        r"G² +20\.263 +8 ",
+    ],
+    "growth_mixture": [r"Model +-4157\.153", r"treated +-1\.140", r" s +-2\.963"],
     "ordinal_cfa": [
         r"Chi-square +1274\.416 +1526\.107",
         r"Degrees of freedom +34 +34\n",
