@@ -14,7 +14,8 @@ waves = {f"week{t}": level + slope * t + random.normal(0, 1.5, size) for t in ra
 data = pd.DataFrame(waves).mask(random.random((size, 5)) < 0.1).assign(treated=treated)
 
 text = semkit.templates.latent_curve(list(waves), residuals="equal")
-counts = semkit.compare_classes(semkit.growth, text, data, classes=2, draws=19, starts=10)
+# Without draws=0 each number of classes is also tested against one fewer, by the bootstrap.
+counts = semkit.compare_classes(semkit.growth, text, data, classes=3, draws=0, starts=10)
 print(counts)
 
 fit = semkit.growth(text + "\nclass ~ treated", data, classes=2)

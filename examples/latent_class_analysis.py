@@ -6,11 +6,11 @@ bfi = semkit.datasets.load("bfi")
 items = bfi[["N1", "N2", "N3", "N4", "N5"]].dropna()
 agrees = (items > 3).astype(int)
 
-# With draws=99 each number of classes is also tested against one fewer, which takes a minute or so.
+# With draws=99 each number of classes is also tested against one fewer, at the cost of a fit for each draw.
 counts = semkit.compare_classes(semkit.lca, agrees, classes=4, draws=0)
 print(counts)
 
-fit = counts.fits[3]
+fit = counts.fits[4]
 print(fit.summary())
 print(fit.bivariate_residuals().head(3).round(3))
 fit.plot_profiles().savefig("neuroticism.png")
