@@ -49,6 +49,15 @@ def test_pattern_statistics_and_residuals_match_polca(compared, classes):
     assert "The table is sparse" in fit.summary()
 
 
+def test_a_year_of_birth_finds_the_classes_that_a_centred_covariate_does():
+    centred, far = (
+        semkit.lca(DATA.assign(x=x), items=ITEMS, covariates="x", classes=3, starts=8)
+        for x in (DATA["x"], 10 * DATA["x"] + 1980)
+    )
+
+    assert far.fit_measures()["logl"] == pytest.approx(centred.fit_measures()["logl"], abs=1e-4)
+
+
 def test_with_gaps_g2_is_against_the_unrestricted_likelihood():
     data = DATA[ITEMS[:4]].astype(float)
     data.loc[(data["u1"] == 1) & (data.index % 3 == 0), "u2"] = data.loc[::7, "u4"] = np.nan

@@ -171,6 +171,14 @@ def test_covariates_gaps_and_transitions_by_wave_match_depmix(mixed):
     np.testing.assert_allclose(fit.transitions(at={"x": data["x"][0]}), expected["transitions"], atol=1e-3)
 
 
+def test_a_covariate_far_from_zero_costs_no_starts(mixed):
+    data, expected = mixed[0].assign(x=10 * mixed[0]["x"] + 1980), DEPMIX["by_wave"]["logl"]
+    fit = fitted(data, 2, items="uky", covariates="x", stationary=False, variances="varying")
+
+    assert fit.fit_measures()["logl"] == pytest.approx(expected, abs=1e-4)
+    assert re.search(r"Random starts +8\n", fit.summary())
+
+
 def test_matches_depmix(plain):
     expected = DEPMIX["plain"]
 
