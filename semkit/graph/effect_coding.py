@@ -23,7 +23,8 @@ def effect_coded(
                 description = f"effect coding of the loadings of {factor}"
                 equalities.append(LinearEquality(dict.fromkeys(loadings, 1.0), len(loadings), description))
             mean = index.get((block, (factor, "~1", "")))
-            if "intercepts" not in kinds or mean is None:
+            has_intercepts = all((block, (name, "~1", "")) in index for name in indicators)
+            if "intercepts" not in kinds or mean is None or not has_intercepts:
                 continue
             intercepts = [index[block, (name, "~1", "")] for name in indicators]
             if all(
