@@ -311,3 +311,40 @@ def test_a_category_may_be_empty_in_a_group_that_shares_its_thresholds():
         semkit.cfa(model, data, **options, group_equal=["loadings", "thresholds"]).fit_measures()["npar"]
         == 12
     )
+
+
+def test_a_weak_marker_that_starts_with_the_wrong_sign():
+    random = np.random.default_rng(6)
+    traits = random.normal(size=(300, 2)) @ [[1, 0.5], [0, 0.87]]
+    slopes = [0.1 * random.normal(), 1.5, -1, 1.2, 2, 1, 1.5, 2]
+    responses = np.repeat(traits, [5, 3], 1) * slopes + random.logistic(size=(300, 8))
+    data = pd.DataFrame(1 * (responses > -1)).add_prefix("u")
+    model = "f =~ u0 + u1 + u2 + u3 + u4; g =~ u5 + u6 + u7"
+
+    marked, unit = (semkit.cfa(model, data, **MML, ordered=True, std_lv=each) for each in (False, True))
+
+    assert logl(marked) == pytest.approx(logl(unit), abs=2e-3)
+
+
+def test_a_factor_regressed_on_a_year_is_no_runaway():
+    data = pd.read_csv(HERE / "data" / "holzinger1939_ordinal.csv")
+    near, far = (
+        semkit.sem(
+            "f =~ o1 + o2 + o3 + o9; f ~ ageyr", data.assign(ageyr=data.ageyr + shift), **MML, ordered=True
+        )
+        for shift in (-13, 2000)
+    )
+
+    assert not far.problems
+    slopes = [fit.estimates().query("op in ('=~', '~')")[["est", "se"]] for fit in (near, far)]
+    np.testing.assert_allclose(*slopes, rtol=5e-3)
+
+
+def test_effect_coding_of_items_without_intercepts():
+    marked, coded = (
+        semkit.cfa("f =~ o1 + o2 + o3", rows(), **MML, ordered=True, effect_coding=each)
+        for each in (False, True)
+    )
+
+    assert logl(coded) == pytest.approx(logl(marked), abs=1e-3)
+    assert coded.estimates().query("op == '=~'").est.mean() == pytest.approx(1)

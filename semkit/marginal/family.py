@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
@@ -19,8 +20,8 @@ from semkit.marginal.integration import Fineness
 from semkit.marginal.model import families_of, linked_blocks, read_linked, with_link_errors
 from semkit.marginal.objective import MarginalObjective
 from semkit.marginal.problems import coding_notes
-from semkit.marginal.search import Search
-from semkit.marginal.start import Rough, first_point, rough_moments
+from semkit.marginal.search import MarginalSolution, Search
+from semkit.marginal.start import Rough, fading_markers, first_point, rough_moments
 from semkit.marginal.strata import strata_of
 from semkit.messages import counted, listing
 from semkit.options import Options
@@ -28,6 +29,7 @@ from semkit.preparation import Inputs, Job, tabulate
 from semkit.syntax.statements import Syntax
 
 NAME = "Marginal ML (MML)"
+_PREFERENCE = 1e-3  # For a search that converged, in the log-likelihood
 
 
 def has_latent_products(syntax: Syntax) -> bool:
@@ -52,13 +54,23 @@ def analyse(job: Job) -> MarginalAnalysis:
     table, _, _, problems = tabulate(job.syntax, Inputs(blocks, sample, options, columns))
     objective, rough = objective_for(table, families, sample, options)
     _require_categories(objective.structure, families, sample)
-    start = first_point(objective, rough)
-    search = Search(start, options.max_iter)
-    search.require_identified()
+    solution = _solved(objective, rough, options.max_iter)
     setting = Setting.of(table, sample, options)
     return MarginalAnalysis(
-        setting, search.solve(start), (*sample.problems, *problems, *coding_notes(table, sample)), families
+        setting, solution, (*sample.problems, *problems, *coding_notes(table, sample)), families
     )
+
+
+def _solved(objective: MarginalObjective, rough: Rough, max_iter: int) -> MarginalSolution:
+    start = first_point(objective, rough)
+    search = Search(start, max_iter)
+    search.require_identified()
+    found = [search.solve(start)]
+    fading = fading_markers(start, found[0].point)
+    for factors in [fading] * (len(fading) > 1) + [[factor] for factor in fading]:
+        with suppress(IdentificationError):  # The first search has shown that the fault is this start's.
+            found.append(search.solve(first_point(objective, rough, factors)))
+    return max(found, key=lambda each: each.check.loglik + _PREFERENCE * each.converged)
 
 
 def objective_for(

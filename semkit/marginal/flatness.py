@@ -9,6 +9,7 @@ from semkit.marginal.objective import MarginalPoint
 from semkit.messages import listing
 
 _VANISHED = 1e-2  # Rows' worth of information, below which a probability has reached 0 or 1
+_TRACE = 1e-4  # Of the origin's information, for moves that no longer change the reduced form at all
 # Shares of the complete information. Quadrature leaves less error in the scores' squares than in the Hessian.
 _NO_SCORE = 1e-7
 _NO_CURVATURE = 1e-3
@@ -30,9 +31,18 @@ def runaway_directions(point: MarginalPoint, origin: MarginalPoint) -> tuple[Arr
         return np.empty((0, len(point.theta))), ()
     reference, complete = origin.complete.dense(), point.complete.dense()
     scale = unit_scale(reference.diagonal())
-    root = root_inverse(reference + complete)
-    shares, vectors = np.linalg.eigh(root @ (complete + 1e-13 * np.diag(scale**-2)) @ root.T)
-    directions = root.T @ vectors[:, shares * point.objective.size < _VANISHED]
+    complete = complete + 1e-13 * np.diag(scale**-2)
+
+    def vanished(basis: Array, whole: Array) -> Array:
+        basis = basis @ root_inverse(basis.T @ (whole + complete) @ basis).T
+        shares, vectors = np.linalg.eigh(basis.T @ complete @ basis)
+        return basis @ vectors[:, shares * point.objective.size < _VANISHED]
+
+    directions = vanished(np.eye(len(scale)), reference)
+    if directions.size:
+        # A factor's mean may be far from its start, as when it is regressed on the year of birth. Then a
+        # move that is slight here would be vast at the origin, though no probability is extreme.
+        directions = vanished(directions, origin.complete_along(point).dense() + _TRACE * reference)
     return (directions / scale[:, None] ** 2).T, _rows(point, directions, scale)
 
 

@@ -147,6 +147,13 @@ class MarginalPoint:
         """The information that there would be if the axes and the classes were observed."""
         return self._complete(self.swept(with_complete=True), exact=False)
 
+    def complete_along(self, other: MarginalPoint) -> Arrow:
+        """This point's complete information on the reduced form, by θ as it moves that form at `other`."""
+        pairs = zip(self.swept(with_complete=True), other.reduced, strict=True)
+        return self.objective.structure.map.pull_square(
+            self._by_block([sweep.complete(False, reduced) for sweep, reduced in pairs])
+        )
+
     def _score_sweeps(self, with_missing: bool) -> list[ScoreSweep]:
         self._kinds = (False, True) if with_missing else (False,)
         with np.errstate(all="ignore"):

@@ -1,6 +1,6 @@
 """Starting values for links: the usual ones, from rough moments of the linear predictors."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from semkit.marginal.sample import pairwise_moments
 _ENOUGH_ROWS = 5000
 _GUESS = 0.15
 _DISPERSION = 0.5
+_FADING = 4.0  # The growth of a factor's free loadings that casts doubt on its marker's sign
 
 
 class Working(NamedTuple):
@@ -128,9 +129,9 @@ def _explained(related: Array) -> Array:
     return np.asarray(1 - 1 / (vectors**2 / np.maximum(eigenvalues, 0.2)).sum(1))
 
 
-def starting_values(structure: Structure, rough: Rough) -> Array:
+def starting_values(structure: Structure, rough: Rough, reversed_markers: Collection[str] = ()) -> Array:
     """(G, K)"""
-    layout, values = structure.layout, Start(structure, rough.moments).values
+    layout, values = structure.layout, Start(structure, rough.moments, reversed_markers).values
     for block, (roles, cuts) in enumerate(zip(structure.table.roles, rough.thresholds, strict=True)):
         own = {
             key: _GUESS if key[2] == "g" else _DISPERSION for keys in roles.linked.values() for key in keys
@@ -186,12 +187,14 @@ def _located(structure: Structure, rough: Rough, theta: Array) -> Array:
     return theta
 
 
-def first_point(objective: MarginalObjective, rough: Rough) -> MarginalPoint:
+def first_point(
+    objective: MarginalObjective, rough: Rough, reversed_markers: Collection[str] = ()
+) -> MarginalPoint:
     """Shrink covariances and paths, and raise variances, until the likelihood exists."""
     structure, layout = objective.structure, objective.structure.layout
     growth = np.where(layout.ops == "~~", np.where(layout.target == layout.source, 1.2, 0.7), 1.0)
     for user_starts in (True, False):
-        values = starting_values(structure, rough)
+        values = starting_values(structure, rough, reversed_markers)
         for attempt in range(10):
             point = objective(_located(structure, rough, free_parameters(structure, values, user_starts)))
             if np.isfinite(point.products.matrix).all() and np.isfinite(point.value):
@@ -202,3 +205,21 @@ def first_point(objective: MarginalObjective, rough: Rough) -> MarginalPoint:
         "variances and covariances are possible, and that no normal indicator of a linked variable's factor "
         "is free of error."
     )
+
+
+def fading_markers(start: MarginalPoint, end: MarginalPoint) -> list[str]:
+    """Return the factors whose loadings have all but left their marker behind.
+
+    A weak marker may start with the wrong sign. The way to the right one leads through infinite loadings.
+    """
+    layout = start.objective.structure.layout
+    before, after = (np.abs(point.state.values) for point in (start, end))
+    has_grown = after > _FADING * before
+    is_loading = (layout.ops == "=~") & (before > 0)
+    is_free = start.objective.structure.map.varies
+    return [
+        factor
+        for factor in start.objective.structure.table.roles[0].indicators
+        for own in [is_loading & (layout.source == layout.nodes[factor])]
+        if ((own & ~is_free).any(1) & (2 * (own & has_grown).sum(1) > (own & is_free).sum(1))).any()
+    ]

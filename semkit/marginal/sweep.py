@@ -116,9 +116,12 @@ class Sweep:
         """(B, k)"""
         return self._integrand.reduced.pull(self._by_entry)
 
-    def complete(self, exact: bool) -> Array:
-        """Minus the complete data's Hessian, (B, k, k); unless `exact`, a semi-definite stand-in."""
-        reduced = self._integrand.reduced
+    def complete(self, exact: bool, along: Reduced | None = None) -> Array:
+        """Minus the complete data's Hessian, (B, k, k); unless `exact`, a semi-definite stand-in.
+
+        With `along`, the slots move the reduced form as they do at that other point.
+        """
+        reduced = along or self._integrand.reduced
         batch, moving = len(reduced.flat), reduced.jacobian.shape[-1]
         result = -reduced.bend(self._by_entry) if exact else np.zeros((batch, moving, moving))
         for factor in self._integrand.factors:
