@@ -234,3 +234,35 @@ def test_duplicate_classes_are_named():
 def test_refusals(model, options, error, words):
     with pytest.raises(error, match=words):
         semkit.sem(model, rows(), **options)
+
+
+def test_a_covariate_far_from_zero_changes_only_the_intercept():
+    fit = semkit.lca(CHEATING.dropna().assign(gpa=CHEATING.gpa + 2000), classes=2, covariates="gpa")
+    near, far = (
+        semkit.sem("v1 + v2 + v3 ~ 1; class ~ y1", rows().assign(y1=rows().y1 + shift), classes=2, starts=8)
+        for shift in (-5, 2000)
+    )
+
+    assert logl(fit) == pytest.approx(EXPECTED["cheating"]["logl"], abs=1e-4)
+    assert logl(far) == pytest.approx(logl(near), abs=1e-4)
+    assert not far.problems
+
+
+@pytest.mark.parametrize("coding", [True, "intercepts"])
+def test_effect_coding_leaves_every_class_its_mean(coding):
+    marked, coded = (
+        semkit.cfa("f =~ v1 + v2 + v3 + s1", rows(), classes=2, starts=8, effect_coding=each)
+        for each in (False, coding)
+    )
+
+    assert coded.fit_measures()["npar"] == marked.fit_measures()["npar"]
+    assert logl(coded) == pytest.approx(logl(marked), abs=1e-4)
+
+
+def test_classes_of_nearly_one_size_are_in_order():
+    model = "i =~ 1*y1 + 1*y2 + 1*y3 + 1*y4; s =~ 0*y1 + 1*y2 + 2*y3 + 3*y4; i ~~ 0*i + 0*s; s ~~ 0*s"
+
+    shares = semkit.growth(model, HERE / "data" / "trajectories.csv", classes=3).class_shares()
+
+    assert shares.is_monotonic_decreasing
+    assert shares.iloc[0] - shares.iloc[1] < 0.005

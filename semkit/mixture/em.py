@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from semkit.algebra.dense import Array, Index, Mask
-from semkit.graph.table import Parameter
 from semkit.marginal.objective import MarginalObjective, MarginalPoint
 
 _LONGEST_LOGIT = 1.5  # Newton's step on a small probability overshoots.
 _MOST_STRETCH = 6.0
+_RIDGE = 1e-9
 
 
 class Runs(NamedTuple):
@@ -42,31 +42,14 @@ def _scoring_step(point: MarginalPoint) -> Array:
     structure = point.objective.structure
     rows, linked = structure.table.rows, structure.table.roles[0].linked
     owners = [rows[i] for i in structure.map.owners.tolist()]
-    longest = np.array(
-        [_LONGEST_LOGIT if row.lhs in linked and row.op in ("~1", "|") else np.inf for row in owners]
-    )
+    is_logit = np.array([row.lhs in linked and row.op in ("~1", "|") for row in owners])
+    ridge = np.full(point.theta.shape[:-1], _RIDGE)
     with np.errstate(all="ignore"):
-        step = point.complete.solve(-point.gradient, np.full(point.theta.shape[:-1], 1e-9))
-    step = np.nan_to_num(step)
-    # An intercept must follow the slopes of covariates that lie far from zero, such as a year of birth.
-    following = step @ _following(point.objective, owners)
-    return following + np.clip(step - following, -longest, longest)
-
-
-def _following(objective: MarginalObjective, owners: Sequence[Parameter]) -> Array:
-    """Return (q, q): the change in each intercept (columns) that keeps the logit at the covariates' means."""
-    table, result = objective.structure.table, np.zeros((len(owners), len(owners)))
-    inputs = {x: each for stratum in objective.strata for x, each in stratum.plan.variables.inputs.items()}
-    places = {row: i for i, row in enumerate(objective.structure.map.owners.tolist())}
-    intercepts: dict[tuple[int, str], list[tuple[int, float]]] = {}
-    for i, row in enumerate(owners if inputs else ()):
-        if row.op in ("~1", "|"):
-            intercepts.setdefault((row.block, row.lhs), []).append((i, 1.0 if row.op == "|" else -1.0))
-    for row, leader in zip(table.rows, table.leaders, strict=True) if inputs else ():
-        if row.op == "~" and row.rhs in inputs and leader in places:
-            for i, sign in intercepts.get((row.block, row.lhs), ()):
-                result[places[leader], i] += sign * inputs[row.rhs].origin
-    return result
+        own = step = np.nan_to_num(point.complete.solve(-point.gradient, ridge))
+        if (np.abs(step[..., is_logit]) > _LONGEST_LOGIT).any() and any(row.op == "~" for row in owners):
+            # What only makes up for the slopes' steps, on a covariate far from 0, changes no probability.
+            own = np.nan_to_num(point.complete.among(1.0 * is_logit).solve(-point.gradient * is_logit, ridge))
+    return np.where(is_logit, step - own + np.clip(own, -_LONGEST_LOGIT, _LONGEST_LOGIT), step)
 
 
 def fitted_to(objective: MarginalObjective, theta: Array, shares: Sequence[Array], steps: int) -> Array:

@@ -91,7 +91,7 @@ def class_table(
 ) -> tuple[ParameterTable, list[Problem]]:
     """`asked` is class_free as the user gave it."""
     blocks, sample, options, columns = inputs
-    ties = ClassTies(classes, options.class_free or ())
+    ties = ClassTies(classes, options.class_free or (), "intercepts" in (options.effect_coding or ()))
     variances = [dict(zip(sample.variables, sample.cov[0].diagonal().tolist(), strict=True))] * len(blocks)
     labels = {"latent_class": tuple(range(1, len(blocks) + 1))}
     table = parameter_table(blocks, syntax.formulas, options, labels, variances, ties)

@@ -81,7 +81,12 @@ class MixtureSearch:
                 "fit they do not differ, so nothing determines their shares. The data do not support so "
                 "many classes. Take fewer."
             )
-        return self._search.finished(best), tally
+        solution = self._search.finished(best)
+        if is_exchangeable and solution.converged:  # The last steps can swap classes of nearly one size.
+            end = best._replace(point=solution.point, iterations=solution.iterations)
+            if (turned := self._by_size(end)) is not end:
+                solution = self._search.finished(turned)
+        return solution, tally
 
     def _thinned(self) -> MarginalObjective:
         return _thinned(self._objective, self._random)

@@ -16,7 +16,9 @@ from semkit.syntax.statements import Key
 
 
 class ClassTies:
-    def __init__(self, classes: Classes, class_free: Collection[str]) -> None:
+    def __init__(self, classes: Classes, class_free: Collection[str], is_effect_coded: bool = False) -> None:
+        """`is_effect_coded`: whether the intercepts of each factor's indicators sum to 0."""
+        self._is_effect_coded = is_effect_coded
         self._restated, self._roles = classes.restated, classes.blocks[0].roles
         self._free = set(GROUP_EQUAL if "all" in class_free else class_free)
         self._indicators = {name for names in self._roles.indicators.values() for name in names}
@@ -81,6 +83,11 @@ class ClassTies:
                     or (uses[block, row.label] > 1 and not is_level)
                     or (block and (not self.differs(row) or _is_shared(row, rows, at)))
                     for row in locations
+                )
+                is_identified |= (
+                    self._is_effect_coded
+                    and mean.status is Status.FREE
+                    and all(row.op == "~1" for row in locations)
                 )
                 if mean.by_default and is_identified:
                     rows[i] = _freed(mean)
