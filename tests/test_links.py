@@ -348,3 +348,12 @@ def test_effect_coding_of_items_without_intercepts():
 
     assert logl(coded) == pytest.approx(logl(marked), abs=1e-3)
     assert coded.estimates().query("op == '=~'").est.mean() == pytest.approx(1)
+
+
+def test_large_counts_without_dispersion_fit_as_well_as_poisson():
+    counts = np.random.default_rng(0).binomial(4000, 0.3, 200)
+
+    with pytest.warns(semkit.SemkitWarning, match="dispersion"):
+        fit = semkit.sem("y ~ 1", pd.DataFrame({"y": counts}), **MML, family={"y": "negative_binomial"})
+
+    assert logl(fit) == pytest.approx(stats.poisson.logpmf(counts, counts.mean()).sum(), abs=0.03)

@@ -14,6 +14,7 @@ STEEPEST = 20.0  # Of a linear predictor on a standardized axis: a standardized 
 _LEAST_SHARE = 1e-5  # Of a variance's starting value
 _LEAST_GAP = 1e-6  # Between thresholds
 _LEAST_SHAPE = {"g": 1e-7, "~~": 1e-4}
+_LARGE_COUNT = 5.0
 
 
 class Edge(NamedTuple):
@@ -124,10 +125,10 @@ def _edges(plan: Plan, flat: Array) -> Iterator[Edge]:
         yield Edge("residual", name, place, _LEAST_SHARE * flat[place])
     for term in plan.terms:
         if isinstance(term, Linked):
-            yield from _linked_edges(term, len(plan.variables.inputs))
+            yield from _linked_edges(term, len(plan.variables.inputs), flat)
 
 
-def _linked_edges(term: Linked, inputs: int) -> Iterator[Edge]:
+def _linked_edges(term: Linked, inputs: int, flat: Array) -> Iterator[Edge]:
     size = len(term.basis)
     on_axes = [i for i, monomial in enumerate(term.basis) if monomial and min(monomial) >= inputs]
     for name, own in zip(term.names, term.own.tolist(), strict=True):
@@ -139,7 +140,9 @@ def _linked_edges(term: Linked, inputs: int) -> Iterator[Edge]:
         shapes = own[term.lines * size :]
         for i, (_, op, rhs) in enumerate(term.family.shapes(name)):
             if op == "~~":
-                yield Edge("dispersion", name, shapes[i], _LEAST_SHAPE[op])
+                # It adds a share of αμ to the variance, so large counts need a lower floor.
+                size = max(1.0, float(np.exp(flat[own[0]])) / _LARGE_COUNT)
+                yield Edge("dispersion", name, shapes[i], _LEAST_SHAPE[op] / size)
             elif rhs == "g":
                 yield Edge("guessing", name, shapes[i], _LEAST_SHAPE[rhs])
             elif i:
