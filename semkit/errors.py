@@ -24,6 +24,10 @@ class DataError(SemkitError):
     """Data that the model cannot use."""
 
 
+class NoRowsError(DataError):
+    """A result that needs the fitted rows was asked of a loaded fit, which has none."""
+
+
 class OptionError(SemkitError):
     """An option that is unknown, has a wrong value or contradicts another."""
 

@@ -36,6 +36,31 @@ class Cases:
             else int(np.diff(self.clusters).astype(bool).sum()) + 1
         )
 
+    @property
+    def patterns(self) -> int:
+        """The number of distinct patterns of missing values."""
+        return len(np.unique(np.packbits(np.isnan(self.values), axis=0), axis=1).T)
+
+    def incomplete(self, present: Mask) -> float:
+        """Return the number of rows that lack any of these variables (p,)."""
+        gaps = np.isnan(self.values[present]).any(axis=0)
+        return float(gaps.sum() if self.frequency is None else self.frequency @ gaps)
+
+    def distinct(self, i: int) -> Array:
+        """Return the values that a variable takes, rising."""
+        values = np.unique(self.values[i][~np.isnan(self.values[i])]) + self.origin[i]
+        whole = values.round()  # Centring and its undoing leave rounding error in codes.
+        return np.asarray(np.where(np.abs(values - whole) < 1e-12 * abs(self.origin[i]), whole + 0.0, values))
+
+    def pairwise_cov(self, at: Index) -> Array:
+        """Each covariance of these variables is over the rows that have both."""
+        values = self.values[at] - np.fmin.reduce(self.values[at], axis=1)[:, None]  # This keeps the digits.
+        seen, values = 1.0 * ~np.isnan(values), np.nan_to_num(values)
+        weights = 1.0 if self.weights is None else self.weights
+        counts, sums = (seen * weights) @ seen.T, (values * weights) @ seen.T
+        with np.errstate(all="ignore"):
+            return np.asarray(((values * weights) @ values.T - sums * sums.T / counts) / (counts - 1))
+
     def by_unit(self, casewise: Callable[[int, int], Array], height: int) -> Iterator[Array]:
         """Yield chunks Z (height, units) with Σ ZZ' the covariance per observation of a weighted total.
 

@@ -3,6 +3,7 @@
 A family of models subclasses Analysis, and overrides what it does in its own way.
 """
 
+import platform
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from semkit.algebra.arrow import Covariance
 from semkit.algebra.threads import threads_for
@@ -31,6 +33,7 @@ from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import State
 from semkit.messages import Problem, Section, WriteUp, counted
 from semkit.options import Options
+from semkit.version import VERSION
 
 
 def on_first_use[A: Analysis, Result](
@@ -71,6 +74,12 @@ class Analysis(ABC):
     @property
     def state(self) -> State:
         return self.solution.point.state
+
+    @property
+    def software(self) -> dict[str, str]:
+        """The versions that made the fit, semkit's first."""
+        libraries = {"NumPy": np.__version__, "SciPy": scipy.__version__, "pandas": pd.__version__}
+        return {"semkit": VERSION, "Python": platform.python_version(), **libraries}
 
     @cached_property
     def sandwich(self) -> Sandwich:

@@ -7,8 +7,6 @@ import numpy as np
 from scipy.special import ndtr
 
 from semkit.algebra.dense import Array, Index, correlation, diagonal, inverse, outer, unit_scale
-from semkit.data.frames import available_moments
-from semkit.data.sample import Cases
 from semkit.inference.moments import MomentAnalysis
 from semkit.polychoric.bivariate import FAR, corner_terms, density, rectangle
 
@@ -76,7 +74,7 @@ class Scales:
         if self._is_ordinal[at].any():
             result |= {"alpha_ordinal": result["alpha"], "omega_ordinal": float(common.sum() / total.sum())}
             cases = self._sample.cases
-            result["alpha"] = alpha(_pairwise_cov(cases[self._block], at)) if cases else np.nan
+            result["alpha"] = alpha(cases[self._block].pairwise_cov(at)) if cases else np.nan
         return result
 
     def reversed_items(self, factor: str) -> list[str]:
@@ -147,13 +145,3 @@ class Scales:
 def alpha(cov: Array) -> float:
     items = len(cov)
     return float(items / (items - 1) * (1 - np.trace(cov) / cov.sum())) if items > 1 else np.nan
-
-
-def _pairwise_cov(cases: Cases, at: Index) -> Array:
-    """Each covariance of these variables is over the rows that have both."""
-    values = cases.values[at] - available_moments(cases.values[at], cases.weights)[0][:, None]
-    seen, values = 1.0 * ~np.isnan(values), np.nan_to_num(values)
-    weights = 1.0 if cases.weights is None else cases.weights
-    counts, sums = (seen * weights) @ seen.T, (values * weights) @ seen.T
-    with np.errstate(all="ignore"):
-        return np.asarray(((values * weights) @ values.T - sums * sums.T / counts) / (counts - 1))

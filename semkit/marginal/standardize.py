@@ -5,7 +5,7 @@ so their moments are NaN. So are those of whatever a linked predictor acts on: i
 whose covariances the matrices do not hold.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -26,14 +26,26 @@ from semkit.marginal.plan import Plan, Variables, plan_of
 from semkit.marginal.reduced import Reduced, Standard
 from semkit.marginal.rules import basis_at
 
+type HigherMoments = dict[tuple[str, ...], float]  # The mean products of standardized covariates
+
 _STEP = 1e-5  # Of central differences, in standardized units
 
 
 class NodeMoments:
-    """The moments of all n nodes in G blocks."""
+    """The moments of all n nodes in G blocks.
 
-    def __init__(self, state: State, sample: Sample, families: Mapping[str, Family]) -> None:
+    `higher` has each group's moments of the covariates that products need: given, or from the rows.
+    """
+
+    def __init__(
+        self,
+        state: State,
+        sample: Sample,
+        families: Mapping[str, Family],
+        higher: Sequence[HigherMoments] = (),
+    ) -> None:
         self._state, self._sample = state, sample
+        self.higher = [dict(each) for each in higher] or [{} for _ in sample.nobs]
         marks = [_reached(state, block, families) for block in range(len(state.values))]
         self.is_undefined, self.is_curved = np.array(marks).swapaxes(0, 1)  # (G, n)
         self._plans = {block: self._plan(block) for block in np.flatnonzero(self.is_curved.any(1)).tolist()}
@@ -54,7 +66,7 @@ class NodeMoments:
         at = {x: sample.variables.index(x) for x in structure.table.roles[block].covariates}
         inputs = {x: Standard(sample.mean[group, i], sample.cov[group, i, i] ** 0.5) for x, i in at.items()}
         plan = plan_of(structure, slice(block, block + 1), Variables({}, {}, inputs, ()))
-        return plan, _basis_products(plan, sample, group)
+        return plan, _basis_products(plan, sample, group, self.higher[group])
 
     def _of(self, block: int, values: Array) -> Moments:
         """The moments at B sets of one block's slots, (B, K)."""
@@ -111,7 +123,7 @@ def _reached(state: State, block: int, families: Mapping[str, Family]) -> tuple[
     return np.isin(names, list(undefined)), np.isin(names, list(curved))
 
 
-def _basis_products(plan: Plan, sample: Sample, group: int) -> Array:
+def _basis_products(plan: Plan, sample: Sample, group: int, known: HigherMoments) -> Array:
     """E vv'. The axes are standard normal, and the covariates are distributed as in the sample."""
     inputs, at = plan.variables.inputs, [sample.variables.index(x) for x in plan.variables.inputs]
     powers = np.array([np.bincount(np.array(m, int), minlength=len(at) + len(plan.axes)) for m in plan.basis])
@@ -124,13 +136,17 @@ def _basis_products(plan: Plan, sample: Sample, group: int) -> Array:
         bordered[1:, 1:] = sample.cov[group][np.ix_(at, at)] / outer(units)
         places = [1 + monomial[0] if monomial else 0 for monomial in monomials]
         return np.asarray(of_axes * bordered[np.ix_(places, places)])
-    if not sample.cases:  # Higher moments need the rows.
-        return np.full(of_axes.shape, np.nan)
-    cases = sample.cases[group]
-    standard = (cases.values[at] + (cases.origin[at] - origins)[:, None]) / units[:, None]
-    basis = basis_at(monomials, standard, {}, 1)[0, :, 0]
-    weights = np.ones(basis.shape[1]) if cases.weights is None else cases.weights
-    return np.asarray(of_axes * ((basis * weights) @ basis.T) / weights.sum())
+    names = list(inputs)
+    keys = [tuple(sorted(names[i] for i in a + b)) for a in monomials for b in monomials]
+    if not known.keys() >= set(keys):
+        if not sample.cases:  # Higher moments need the rows.
+            return np.full(of_axes.shape, np.nan)
+        cases = sample.cases[group]
+        standard = (cases.values[at] + (cases.origin[at] - origins)[:, None]) / units[:, None]
+        basis = basis_at(monomials, standard, {}, 1)[0, :, 0]
+        weights = np.ones(basis.shape[1]) if cases.weights is None else cases.weights
+        known |= dict(zip(keys, ((basis * weights) @ basis.T / weights.sum()).flat, strict=True)) | known
+    return np.asarray(of_axes * np.reshape([known[key] for key in keys], of_axes.shape))
 
 
 class LinkStandardizer(Standardizer):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from semkit.diagram.painting import rendered
-from semkit.errors import ModelError
+from semkit.errors import ModelError, NoRowsError
 from semkit.inference.analysis import Analysis
 from semkit.inference.moments import MomentAnalysis
 from semkit.plots.estimates import interval_figure, residual_figure
@@ -40,7 +40,10 @@ def pictures(analysis: Analysis, look: Look) -> Iterator[Picture]:
 
 
 def _drawn(title: str, draw: Callable[[], Figure], note: str = "") -> Picture:
-    return Picture(title, rendered(draw, "svg"), note)
+    try:
+        return Picture(title, rendered(draw, "svg"), note)
+    except NoRowsError as refusal:
+        return Picture(title, b"", str(refusal))
 
 
 def _intervals(analysis: Analysis, look: Look) -> Iterator[Picture]:

@@ -1,18 +1,12 @@
 """The methods paragraph: what was done, in the words of a manuscript."""
 
 import math
-import platform
 from collections.abc import Iterator
-
-import numpy as np
-import pandas as pd
-import scipy
 
 from semkit.inference.analysis import Analysis
 from semkit.messages import counted, listing
 from semkit.results.formats import count
 from semkit.results.versions import best_version
-from semkit.version import VERSION
 
 # By the discrepancy's name. A family with another is named by its estimator, and adds its own sentence.
 _DISCREPANCIES = {
@@ -55,6 +49,7 @@ _MISSING = {
 
 
 def methods_paragraph(analysis: Analysis) -> str:
+    program, *libraries = (f"{name} {version}" for name, version in analysis.software.items())
     sentences = [
         "" if analysis.solution.converged else "The fit did not converge, so its values are not estimates.",
         estimator(analysis),
@@ -66,8 +61,7 @@ def methods_paragraph(analysis: Analysis) -> str:
         errors(analysis),
         test(analysis),
         *_indices(analysis),
-        f"The analysis used semkit {VERSION} with Python {platform.python_version()}, "
-        f"NumPy {np.__version__}, SciPy {scipy.__version__} and pandas {pd.__version__}.",
+        f"The analysis used {program} with {listing(libraries)}.",
     ]
     return " ".join(filter(None, sentences))
 
@@ -156,11 +150,8 @@ def _missing(analysis: Analysis) -> Iterator[str]:
 
 
 def _incomplete(analysis: Analysis) -> float:
-    total = 0.0
-    for cases, present in zip(analysis.sample.cases, analysis.sample.present, strict=False):
-        gaps = np.isnan(cases.values[present]).any(axis=0)
-        total += float(gaps.sum() if cases.frequency is None else cases.frequency @ gaps)
-    return total
+    blocks = zip(analysis.sample.cases, analysis.sample.present, strict=False)
+    return sum(cases.incomplete(present) for cases, present in blocks)
 
 
 def _indices(analysis: Analysis) -> Iterator[str]:

@@ -12,7 +12,6 @@ from semkit.results.formats import count, rounded
 from semkit.results.parameter_sections import parameter_sections
 from semkit.results.ratios import ratio_sections
 from semkit.results.tables import NOT_CONVERGED
-from semkit.version import VERSION
 
 _ERRORS = {
     "none": "none",
@@ -58,7 +57,8 @@ def _overview(analysis: Analysis) -> Section:
     rows += _families(analysis)
     rows.append(("Free parameters", count(solution.parameters)))
     outcome = "converged" if solution.converged else NOT_CONVERGED
-    return Section(f"semkit {VERSION}: {outcome} after {counted(solution.iterations, 'iteration')}", rows)
+    version = analysis.software["semkit"]
+    return Section(f"semkit {version}: {outcome} after {counted(solution.iterations, 'iteration')}", rows)
 
 
 def _families(analysis: Analysis) -> Iterator[tuple[str, str]]:
@@ -81,9 +81,7 @@ def _data(analysis: Analysis) -> Section:
     if options.missing:
         rows.append(("Missing values", _MISSING[options.missing]))
     if options.missing in ("fiml", "pairwise"):
-        patterns = sum(
-            len(np.unique(np.packbits(np.isnan(c.values), axis=0), axis=1).T) for c in sample.cases
-        )
+        patterns = sum(cases.patterns for cases in sample.cases)
         present = sample.present
         coverage = np.where(present[:, None] & present[..., None], sample.coverage, 1.0)
         _, i, j = np.unravel_index(coverage.argmin(), coverage.shape)

@@ -90,13 +90,8 @@ def _observed_values(analysis: Analysis, block: int, name: str) -> Array:
     sample = analysis.sample
     if name not in sample.variables or not sample.cases or (name in sample.categories and sample.latent):
         return np.empty(0)
-    cases, i = (
-        sample.cases[block * len(sample.cases) // len(analysis.table.roles)],
-        sample.variables.index(name),
-    )
-    values = np.unique(cases.values[i][~np.isnan(cases.values[i])]) + cases.origin[i]
-    whole = values.round()  # Centring and its undoing leave rounding error in codes.
-    return np.asarray(np.where(np.abs(values - whole) < 1e-12 * abs(cases.origin[i]), whole + 0.0, values))
+    cases = sample.cases[block * len(sample.cases) // len(analysis.table.roles)]
+    return cases.distinct(sample.variables.index(name))
 
 
 def _span(mean: float, sd: float, seen: Array, wanted: Array) -> tuple[float, float]:
