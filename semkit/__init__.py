@@ -13,6 +13,7 @@ from semkit.errors import (
     IdentificationError,
     ModelError,
     ModelSyntaxError,
+    NoRowsError,
     OptionError,
     SemkitError,
     SemkitWarning,
@@ -27,6 +28,7 @@ from semkit.irt import irt
 from semkit.ladder import Invariance, invariance
 from semkit.latent_classes import lca, lpa
 from semkit.latent_states import latent_markov
+from semkit.loading import load
 from semkit.model import Model
 from semkit.options import FitOptions
 from semkit.planning import power, rmsea_power
@@ -52,6 +54,7 @@ __all__ = [
     "Model",
     "ModelError",
     "ModelSyntaxError",
+    "NoRowsError",
     "OptionError",
     "PooledFit",
     "SemkitError",
@@ -73,6 +76,7 @@ __all__ = [
     "irt",
     "latent_markov",
     "lca",
+    "load",
     "lower_triangle",
     "lpa",
     "parallel_analysis",

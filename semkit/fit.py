@@ -24,6 +24,7 @@ from semkit.views.levels import TwoLevels
 from semkit.views.publishing import Publishing
 from semkit.views.reliability import Reliability
 from semkit.views.resampling import Resampling
+from semkit.views.saving import Saving
 from semkit.views.scores import Scoring
 from semkit.views.slopes import Moderation
 from semkit.views.states import LatentStates
@@ -42,6 +43,7 @@ class Fit(
     Publishing,
     Reliability,
     Resampling,
+    Saving,
     Scoring,
     TwoLevels,
 ):
