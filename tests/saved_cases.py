@@ -153,5 +153,6 @@ def questions(fit, data):
         "unbiased scores": lambda fit: fit.scores(new, "bartlett"),
         "cluster scores": lambda fit: fit.scores(new, level=2),
         "apa": lambda fit: [fit.table(kind).markdown() for kind in ("estimates", "standardized", "fit")],
-        "diagram": lambda fit: fit.diagram(show="standardized", stars=True).dot(),
+        "diagram": lambda fit: fit.diagram(show="standardized").dot(),
+        "stars": lambda fit: fit.diagram(stars=True).dot(),
     }

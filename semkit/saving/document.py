@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from semkit.algebra.threads import threads_for
 from semkit.errors import ModelError, SemkitError
 from semkit.estimation.setting import Setting
@@ -22,7 +20,7 @@ from semkit.saving.normal import StoredLevels, StoredMoments, StoredRotated, Sto
 from semkit.saving.options import describe_given, describe_options, restore_given, restore_options
 from semkit.saving.sample import describe_problem, describe_sample, restore_sample
 from semkit.saving.stored import Outcome, Record, Stored, describe_sections
-from semkit.saving.values import Part, by_name, read_by_name, read_numbers
+from semkit.saving.values import Part, by_name, read_by_name
 from semkit.twolevel.analysis import LevelAnalysis
 from semkit.varying import VaryingAnalysis
 
@@ -94,13 +92,8 @@ def fit_in(source: bytes, name: str) -> Loaded:
 def _analysis(content: Part, model: Model, source: bytes) -> Stored:
     seam, search = _FAMILIES[content["family"]][1], content["search"]
     sample = restore_sample(content["sample"])
-    table = parameters.restore_table(content["table"], model.syntax.formulas)
-    observed, estimates = tuple(content["table"]["observed"]), read_numbers(content["table"]["rows"]["est"])
-    structure = seam.compile(table, observed, parameters.held_moments(table, observed, estimates), sample)
-    with np.errstate(all="ignore"):
-        state = structure.at(np.append(estimates, 0.0)[structure.map.owners])  # Padding owns row -1.
-    if not np.allclose(parameters.row_estimates(state), estimates, rtol=1e-7, atol=1e-9, equal_nan=True):
-        raise ValueError("The free parameters do not give the other estimates.")
+    state = parameters.restore_state(content["table"], model.syntax.formulas, sample.given)
+    structure = state.structure
     record = Record(
         source,
         content["software"],
@@ -119,4 +112,5 @@ def _analysis(content: Part, model: Model, source: bytes) -> Stored:
         search["nonlinear_equalities"],
         tuple(search["active_bounds"]),
     )
-    return seam.restore(Setting.of(table, sample, restore_options(content["options"])), outcome, record)
+    setting = Setting.of(structure.table, sample, restore_options(content["options"]))
+    return seam.restore(setting, outcome, record)

@@ -49,7 +49,7 @@ class StoredMarginal(Stored, MarginalAnalysis):
     @classmethod
     def restore(cls, setting: Setting, outcome: Outcome, record: Record) -> Self:
         families = _families(setting, record.own)
-        return cls(setting, _solution(setting, outcome, families, record.own), (), families, record=record)
+        return cls.of(setting, _solution(setting, outcome, families, record.own), record, families=families)
 
     @cached_property
     def node_moments(self) -> NodeMoments:
@@ -78,14 +78,14 @@ class StoredMixture(StoredMarginal, MixtureAnalysis):
     def restore(cls, setting: Setting, outcome: Outcome, record: Record) -> Self:
         families = _families(setting, record.own)
         solution = _solution(setting, outcome, families, record.own)
-        return cls(setting, solution, (), families, _tally(record.own), record=record)
+        return cls.of(setting, solution, record, families=families, tally=_tally(record.own))
 
     @cached_property
     def assignments(self) -> Array:
         return read_numbers(self.record.own["assignments"])
 
     def write_up(self) -> WriteUp:
-        return WriteUp(self.record.sentences, MixtureAnalysis.write_up(self).figures)
+        return WriteUp(self.record.sentences, super(Stored, self).write_up().figures)
 
     def integration_section(self) -> Any:
         return iter(())  # It is among the saved sections.
@@ -110,19 +110,20 @@ class StoredMarkov(StoredMixture, MarkovAnalysis):
         items = {item: tuple(columns) for item, columns in saved["items"].items()}
         panel = Panel(items, tuple(saved["on_initial"]), tuple(saved["on_transitions"]), saved["stationary"])
         mean, variance = read_numbers(list(own["over_waves"].values())).T
-        stacked = absent(variables=tuple(own["over_waves"]), mean=mean[None], cov=np.diag(variance)[None])
+        stacked = replace(
+            setting.sample, variables=tuple(own["over_waves"]), mean=mean[None], cov=np.diag(variance)[None]
+        )
         stacker = Stacker(structure, families, stacked, panel)
         strata = _emptied(stacker(distinct_persons(_blank_row(len(names)), names))[0])
         objective = MarkovObjective(
             structure, strata, absent(), _fineness(own), stacker=stacker, persons=absent(), steps=absent()
         )
-        return cls(setting, _at(objective, outcome), (), families, _tally(own), panel, record=record)
+        solution = _at(objective, outcome)
+        return cls.of(setting, solution, record, families=families, tally=_tally(own), panel=panel)
 
     @property
     def wave_shares(self) -> Array:
         return read_numbers(self.record.own["wave_shares"])
-
-    write_up = Stored.write_up
 
 
 def _families(setting: Setting, own: Part) -> dict[str, Family]:

@@ -1,27 +1,25 @@
 """The seams of the families without links: moment structures, data(), and two levels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from semkit.data.sample import Sample
 from semkit.errors import NoRowsError
 from semkit.estimation.setting import Setting
 from semkit.estimation.solution import MomentSolution
+from semkit.exploratory.blocks import FactorSet, Member
+from semkit.exploratory.family import RotatedAnalysis
 from semkit.graph.levels import Slope
-from semkit.graph.table import ParameterTable
 from semkit.inference.analysis import Analysis
 from semkit.inference.moments import MomentAnalysis
 from semkit.lisrel.layout import Layout
 from semkit.lisrel.moments import Moments
-from semkit.lisrel.structure import Structure
 from semkit.saving.absent import REFUSAL, Absent, absent
 from semkit.saving.stored import Outcome, Record, Stored
 from semkit.saving.values import Part, numbers, read_numbers, read_triangle, triangle
 from semkit.twolevel.analysis import LevelAnalysis
-from semkit.twolevel.family import compile_levels
 from semkit.twolevel.saturated import Reference
 from semkit.varying import VaryingAnalysis
 
@@ -55,7 +53,11 @@ class StoredMoments(Stored, MomentAnalysis):
     @classmethod
     def restore(cls, setting: Setting, outcome: Outcome, record: Record) -> Self:
         target = _restore_moments(record.own["observed"], outcome.state.structure.layout)
-        return cls(setting, _with_target(outcome, target), (), record=record)
+        objective = absent(
+            structure=outcome.state.structure, size=outcome.size, discrepancy=absent(target=target)
+        )
+        solution = MomentSolution(objective, absent(state=outcome.state), **outcome.solution_fields())
+        return cls.of(setting, solution, record)
 
     @cached_property
     def sandwich(self) -> Any:
@@ -64,18 +66,33 @@ class StoredMoments(Stored, MomentAnalysis):
 
 
 @dataclass(frozen=True, eq=False)
-class StoredRotated(StoredMoments):
+class StoredRotated(StoredMoments, RotatedAnalysis):
     """The table and the covariance are those after the rotation."""
+
+    @classmethod
+    def describe(cls, analysis: Any) -> Part:
+        sets = [
+            {
+                "members": [member._asdict() for member in members],
+                "rotation": rotation and {"name": rotation.name, "general": int(rotation.general)},
+            }
+            for members, rotation in analysis.sets
+        ]
+        return super().describe(analysis) | {"factor_sets": sets}
+
+    @classmethod
+    def restore(cls, setting: Setting, outcome: Outcome, record: Record) -> Self:
+        def member(part: Part) -> Member:
+            return Member(**part | {name: tuple(part[name]) for name in ("factors", "items")})
+
+        sets = tuple(
+            FactorSet(tuple(map(member, each["members"])), each["rotation"] and absent(**each["rotation"]))
+            for each in record.own["factor_sets"]
+        )
+        return replace(super().restore(setting, outcome, record), sets=sets)
 
     def aligned_with(self, other: Analysis) -> Self:
         raise NoRowsError(REFUSAL)
-
-
-def _with_target(outcome: Outcome, target: Moments) -> MomentSolution:
-    objective = absent(
-        structure=outcome.state.structure, size=outcome.size, discrepancy=absent(target=target)
-    )
-    return MomentSolution(objective, absent(state=outcome.state), **outcome.solution_fields())
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,12 +117,6 @@ class StoredLevels(Stored, LevelAnalysis):
         }
 
     @classmethod
-    def compile(
-        cls, table: ParameterTable, observed: tuple[str, ...], moments: Moments, sample: Sample
-    ) -> Structure:
-        return compile_levels(table, sample, moments)
-
-    @classmethod
     def restore(cls, setting: Setting, outcome: Outcome, record: Record) -> Self:
         own, layout = record.own, outcome.state.structure.layout
         proper, tested = (
@@ -114,9 +125,9 @@ class StoredLevels(Stored, LevelAnalysis):
         )
         covered = read_triangle(own["covered"]) > 0
         data = absent(covered=covered, present=np.diagonal(covered, 0, -2, -1))
-        saturated: Any = _Saturated(proper=proper, tested=tested)
+        saturated = _Saturated(proper=proper, tested=tested)
         slopes = tuple(Slope(**slope) for slope in own["random_slopes"])
-        return cls(setting, outcome.solution(), (), data, saturated, slopes, record=record)
+        return cls.of(setting, outcome.solution(), record, data=data, saturated=saturated, slopes=slopes)
 
     @property
     def point(self) -> Any:

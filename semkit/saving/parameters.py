@@ -4,6 +4,7 @@ The file knows parameters by their rows in the table. It knows nothing of slots,
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from semkit.graph.paths import Roles
 from semkit.graph.table import LinearEquality, Parameter, ParameterTable, Status
 from semkit.lisrel.mapping import ParameterMap
 from semkit.lisrel.moments import Moments
-from semkit.lisrel.structure import State
+from semkit.lisrel.structure import State, Structure, compile_model
 from semkit.saving.values import Part, numbers, read_numbers, read_tagged, read_triangle, tagged, triangle
 from semkit.syntax.statements import Formula
 
@@ -30,7 +31,7 @@ def describe_table(state: State) -> Part:
     columns = {name: [getattr(row, name) for row in table.rows] for name in _PLAIN + _OPTIONAL}
     columns |= {name: [x if x is None else numbers(x) for x in columns[name]] for name in _OPTIONAL}
     columns["status"] = [row.status.value for row in table.rows]
-    columns |= {"same_as": list(table.leaders), "est": numbers(row_estimates(state))}
+    columns |= {"same_as": list(table.leaders), "est": numbers(_row_estimates(state))}
     return {
         "rows": columns,
         "equalities": [
@@ -39,6 +40,7 @@ def describe_table(state: State) -> Part:
         ],
         "labelled_rows": table.formulas.rows,
         "constants": [[*key, numbers(value)] for key, value in table.constants.items()],
+        "other_cells": _other_cells(state.structure),
         "has_means": table.has_means,
         "observed": state.structure.layout.observed,
         "block_labels": {kind: tagged(list(labels)) for kind, labels in table.labels.items()},
@@ -49,11 +51,36 @@ def describe_table(state: State) -> Part:
     }
 
 
-def row_estimates(state: State) -> Array:
+def _other_cells(structure: Structure) -> list[list[Any]]:
+    """The cells that no row sets, such as the variance of a variable that a block lacks."""
+    keys, others = list(structure.layout.slots), structure.map.offset.copy()
+    others.flat[structure.map.cells] = 0.0
+    return [
+        [block, *keys[slot], numbers(others[block, slot])] for block, slot in np.argwhere(others).tolist()
+    ]
+
+
+def restore_state(part: Part, formulas: Sequence[Formula], given: tuple[str, ...]) -> State:
+    """Return the model at its estimates, conditional on the covariates `given`."""
+    table, observed = _restore_table(part, formulas), tuple(part["observed"])
+    estimates = read_numbers(part["rows"]["est"])
+    structure = compile_model(table, observed, _held_moments(table, observed, estimates), given)
+    offset = structure.map.offset.copy()
+    for block, lhs, op, rhs, value in part["other_cells"]:
+        offset[block, structure.layout.slots[lhs, op, rhs]] = float(value)
+    structure = replace(structure, map=replace(structure.map, offset=offset))
+    with np.errstate(all="ignore"):
+        state = structure.at(np.append(estimates, 0.0)[structure.map.owners])  # Padding owns row -1.
+    if not np.allclose(_row_estimates(state), estimates, rtol=1e-7, atol=1e-9, equal_nan=True):
+        raise ValueError("The free parameters do not give the other estimates.")
+    return state
+
+
+def _row_estimates(state: State) -> Array:
     return state.values.ravel()[state.structure.map.cells]
 
 
-def restore_table(part: Part, formulas: Sequence[Formula]) -> ParameterTable:
+def _restore_table(part: Part, formulas: Sequence[Formula]) -> ParameterTable:
     saved = part["rows"]
     columns: dict[str, list[Any]] = {name: saved[name] for name in _PLAIN}
     columns |= {name: [x if x is None else float(x) for x in saved[name]] for name in _OPTIONAL}
@@ -82,7 +109,7 @@ def _restore_roles(part: Part) -> Roles:
     return Roles(**own, thresholds=part["thresholds"], linked=linked)
 
 
-def held_moments(table: ParameterTable, observed: Sequence[str], estimates: Array) -> Moments:
+def _held_moments(table: ParameterTable, observed: Sequence[str], estimates: Array) -> Moments:
     """Return the moments that the table takes from the sample; the others are zero."""
     index, blocks = {name: i for i, name in enumerate(observed)}, len(table.roles)
     cov, mean = np.zeros((blocks, len(index), len(index))), np.zeros((blocks, len(index)))

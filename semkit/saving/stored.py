@@ -1,7 +1,7 @@
 """The analysis of a loaded fit. It looks up what took the rows to compute, and derives the rest as usual."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -12,8 +12,7 @@ from semkit.estimation.setting import Setting
 from semkit.estimation.solution import Solution
 from semkit.graph.table import ParameterTable
 from semkit.inference.analysis import Analysis
-from semkit.lisrel.moments import Moments
-from semkit.lisrel.structure import State, Structure, compile_model
+from semkit.lisrel.structure import State
 from semkit.messages import Problem, Section, WriteUp
 from semkit.saving.absent import REFUSAL, absent
 from semkit.saving.values import Part
@@ -69,14 +68,14 @@ class Stored(Analysis):
         return {}
 
     @classmethod
-    def compile(
-        cls, table: ParameterTable, observed: tuple[str, ...], moments: Moments, sample: Sample
-    ) -> Structure:
-        return compile_model(table, observed, moments, sample.given)
+    def restore(cls, setting: Setting, outcome: Outcome, record: Record) -> Self:
+        return cls.of(setting, outcome.solution(), record)
 
     @classmethod
-    def restore(cls, setting: Setting, outcome: Outcome, record: Record) -> Self:
-        return cls(setting, outcome.solution(), (), record=record)
+    def of(cls, setting: Setting, solution: Solution, record: Record, **own: Any) -> Self:
+        """The family's fields that are not given are absent."""
+        known = {"setting": setting, "solution": solution, "input_problems": (), "record": record, **own}
+        return cls(**{each.name: absent() for each in fields(cls)} | known)
 
     @property
     def software(self) -> dict[str, str]:
