@@ -128,6 +128,14 @@ def test_a_report_names_the_figure_that_needs_rows(file):
     assert "Path Diagram</i></figcaption>" in page.read_text()
 
 
+def test_a_loaded_fit_plots_its_profiles(file):
+    fit = fitted("lpa")[0]
+    means = fit.estimates().query("op == '~1' and lhs in @SIX and latent_class == 1")["est"]
+    assert list(reloaded(fit, file).plot_profiles().axes[0].lines[0].get_ydata()) == pytest.approx(
+        list(means)
+    )
+
+
 def test_a_loaded_fit_goes_to_other_processes(file):
     loaded = reloaded(fitted("two_level")[0], file)
     assert pickle.loads(pickle.dumps(loaded)).summary() == loaded.summary()

@@ -147,8 +147,10 @@ def _draw_profile(
         ticks = names if len(set(labels)) == 1 else [f"{a} = {b}" for a, b in zip(names, labels, strict=True)]
         axes.set_ylim(-0.03, 1.03)
     else:
+        has_covariates = analysis.table.roles[0].covariates or membership_predictors(analysis.table)
         # No covariate acts on the items of a chain.
-        within = analysis if isinstance(analysis, MarkovAnalysis) else _within_classes(analysis)[0]
+        is_plain = isinstance(analysis, MarkovAnalysis) or not has_covariates
+        within = analysis if is_plain else _within_classes(analysis)[0]
         at = [analysis.solution.structure.layout.nodes[x] for x in names]
         found = [with_errors(within, t, np.zeros(len(at)), node_means(within, t)[at]) for t in range(classes)]
         shown, title = np.array(found)[:, 1] + margins * np.nan_to_num(found)[:, 2], "Mean"
