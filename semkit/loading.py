@@ -4,7 +4,7 @@ import os
 import warnings
 from pathlib import Path
 
-from semkit.data.files import read_bytes
+from semkit.data.text import read_bytes
 from semkit.errors import DataError, SemkitWarning
 from semkit.fit import Fit
 from semkit.storage import PathLike

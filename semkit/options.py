@@ -222,6 +222,14 @@ def _seed(name: str, value: Any) -> int:
     return int(value)
 
 
+def _errors(name: str, value: Any) -> str:
+    if str(value).lower() in ("boot", "bootstrap"):
+        raise OptionError(
+            f"{name}={value!r} is not an option here. Fit without it, then call fit.bootstrap()."
+        )
+    return str(one_of("standard", "robust", "robust.sem", "robust.huber.white", "none")(name, value))
+
+
 def _points(name: str, value: Any) -> int:
     if not 3 <= _count(name, value) <= 200:
         raise OptionError(f"{name} must be from 3 to 200, not {value!r}.")
@@ -263,7 +271,7 @@ _READERS: dict[str, _Reader] = {
     "frequency": _text,
     "likelihood": one_of("normal", "wishart"),
     "information": one_of("expected", "observed", "first.order"),
-    "se": one_of("standard", "robust", "robust.sem", "robust.huber.white", "none"),
+    "se": _errors,
     "meanstructure": flag,
     "fixed_x": flag,
     "conditional_x": flag,

@@ -56,7 +56,10 @@ def files_of(
 ) -> Iterator[tuple[Path, Callable[[Path], None]]]:
     """Yield each file that is asked for, with what writes it."""
     look = {"title": args.title, "digits": args.digits}
-    of_estimates = look | {"names": args.rename and dict(args.rename), "level": args.confidence}
+    of_estimates: dict[str, Any] = look | {
+        "names": args.rename and dict(args.rename),
+        "level": args.confidence,
+    }
 
     def tables(path: Path) -> None:
         kinds = dict.fromkeys(args.table_kind or ["estimates"])
@@ -143,7 +146,7 @@ def as_json(fit: Fit, args: Namespace) -> str:
         "standardized": _records(fit.standardized(**level)),
     }
     named = estimates.loc[estimates["op"] != ":=", [x for x in ("group", "latent_class") if x in estimates]]
-    blocks = named.drop_duplicates().to_dict("records") or [{}]
+    blocks: list[Any] = named.drop_duplicates().to_dict("records") or [{}]
 
     def by_block(table: Callable[..., pd.DataFrame | pd.Series[float]]) -> pd.DataFrame:
         parts = (table(**own).rename_axis("variable").reset_index().assign(**own) for own in blocks)

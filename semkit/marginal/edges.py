@@ -141,8 +141,8 @@ def _linked_edges(term: Linked, inputs: int, flat: Array) -> Iterator[Edge]:
         for i, (_, op, rhs) in enumerate(term.family.shapes(name)):
             if op == "~~":
                 # It adds a share of αμ to the variance, so large counts need a lower floor.
-                size = max(1.0, float(np.exp(flat[own[0]])) / _LARGE_COUNT)
-                yield Edge("dispersion", name, shapes[i], _LEAST_SHAPE[op] / size)
+                largeness = max(1.0, float(np.exp(flat[own[0]])) / _LARGE_COUNT)
+                yield Edge("dispersion", name, shapes[i], _LEAST_SHAPE[op] / largeness)
             elif rhs == "g":
                 yield Edge("guessing", name, shapes[i], _LEAST_SHAPE[rhs])
             elif i:

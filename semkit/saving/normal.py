@@ -83,7 +83,7 @@ class StoredRotated(StoredMoments, RotatedAnalysis):
     @classmethod
     def restore(cls, setting: Setting, outcome: Outcome, record: Record) -> Self:
         def member(part: Part) -> Member:
-            return Member(**part | {name: tuple(part[name]) for name in ("factors", "items")})
+            return Member(**part)._replace(factors=tuple(part["factors"]), items=tuple(part["items"]))
 
         sets = tuple(
             FactorSet(tuple(map(member, each["members"])), each["rotation"] and absent(**each["rotation"]))

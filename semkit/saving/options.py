@@ -38,4 +38,5 @@ def restore_options(part: Part) -> Options:
     values = restore_given(part)
     values["family"] = list(values["family"].items())
     lists = {name: value for name, value in values.items() if isinstance(value, list)}
-    return Options(**values | {name: (frozenset if name in _SETS else tuple)(x) for name, x in lists.items()})
+    values |= {name: (frozenset if name in _SETS else tuple)(x) for name, x in lists.items()}
+    return Options(**values)

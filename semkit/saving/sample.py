@@ -72,7 +72,7 @@ class CountedCases(Absent):
         return read_numbers(self._part["two_values"].get(self._variables[i], []))
 
     def pairwise_cov(self, at: Index) -> Array:
-        return read_triangle(self._part["score_cov"])[np.ix_(at, at)]
+        return np.asarray(read_triangle(self._part["score_cov"])[np.ix_(at, at)])
 
 
 def restore_sample(part: Part) -> Sample:
