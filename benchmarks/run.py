@@ -1,7 +1,8 @@
 """Time semkit beside the installed peers, check that the answers agree, and print Markdown tables.
 
-A job runs from a DataFrame and model text to the table of estimates and the fit measures. Each program
-times it in a process of its own. The exit code is 1 if a program fails or the answers disagree.
+A job runs from a DataFrame and model text to the table of estimates and the fit measures, or is one step
+after a fit. Each program times it in a process of its own, and each row is printed as soon as it is measured.
+The exit code is 1 if a program fails or the answers disagree.
 """
 
 import argparse
@@ -12,67 +13,82 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from functools import cache
 from importlib.resources import as_file, files
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from agreement import disagreement
-from workloads import HOLZINGER, WORKLOADS, Workload
+from timing import write_data
+from workloads import HOLZINGER, WORKLOADS, Peer, Workload
 
 HERE = Path(__file__).resolve().parent
 # Without cached bytecode an editable install would be compiled at every start, unlike an installed one.
 UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in UNSET}
-PEER_TARGET = 2  # Against every peer but the reference.
+PROGRAMS = {  # The library that each peer needs, and the script that times it
+    "lavaan": ("lavaan", "time_lavaan.R"),
+    "OpenMx": ("OpenMx", "time_openmx.R"),
+    "R mirt": ("mirt", "time_mirt.R"),
+    "poLCA": ("poLCA", "time_polca.R"),
+    "semopy": ("semopy", "time_semopy.py"),
+    "Python mirt": ("mirt", "time_mirt.py"),
+    "StepMix": ("stepmix", "time_stepmix.py"),
+    "scikit-learn": ("sklearn", "time_sklearn.py"),
+}
+SEMKIT = [sys.executable, "time_semkit.py"]
+SCORE_STRIDE = 1000  # The scores of every so-manyth row are compared.
 MEMORY_TARGET = 2e9
 STARTUP_TARGET = 1.3
 IMPORTS = "import lark, numpy, pandas, networkx, scipy.special"
 HEADERS = {
-    "peers": ["workload", "semkit", "peer", "peer's time", "ratio", "target", "result"],
-    "scale": ["workload", "semkit", "peak memory beyond the data", "target", "result"],
+    "peers": ["workload", "semkit", "peer", "peer's time", "ratio", "target", "note", "result"],
+    "scale": ["workload", "semkit", "growth", "peak memory beyond the data", "target", "result"],
     "startup": ["workload", "semkit fit", "imports", "ratio", "target", "result"],
 }
 
 
 def execute(command: list) -> subprocess.CompletedProcess:
-    return subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, check=False)
+    return subprocess.run(command, cwd=HERE, env=ENVIRONMENT, capture_output=True, text=True, check=False)
 
 
-def installed_peers(args: argparse.Namespace) -> dict[str, list]:
-    """Return the command that times a job, for each peer that can be loaded."""
-    candidates = {
-        "lavaan": (args.rscript, ["-e", "library(lavaan); library(jsonlite)"], "time_lavaan.R"),
-        "semopy": (args.peer_python, ["-c", "import semopy"], "time_semopy.py"),
-    }
-    wanted = {peer for name in args.workloads if name in WORKLOADS for peer in WORKLOADS[name].peers}
-    return {
-        peer: [program, HERE / script]
-        for peer, (program, probe, script) in candidates.items()
-        if peer in wanted and shutil.which(program) and execute([program, *probe]).returncode == 0
-    }
+@cache
+def peer_command(name: str, rscripts: tuple[str, ...], python: str) -> list[str] | None:
+    """Return the command that times a job, with the first interpreter that can load the peer."""
+    library, script = PROGRAMS[name]
+    if script.endswith(".R"):
+        programs, probe = rscripts, ["-e", f"library({library}); library(jsonlite)"]
+    else:
+        programs, probe = (python,), ["-c", f"import pandas, {library}"]
+    found = map(os.path.abspath, filter(None, map(shutil.which, programs)))
+    return next(([program, script] for program in found if execute([program, *probe]).returncode == 0), None)
 
 
-def write_job(workload: Workload, folder: Path, args: argparse.Namespace) -> Path:
+def job_for(workload: Workload, folder: Path, args: argparse.Namespace) -> dict:
+    """Write the data to the folder, and return what every program is told."""
     data = workload.data(np.random.default_rng(args.seed))
-    job = {name: getattr(workload, name) for name in ("kind", "model", "options", "lavaan", "semopy")}
-    job |= {"csv": str(folder / "data.csv"), "pickle": str(folder / "data.pickle")}
-    data.to_pickle(job["pickle"])
+    write_data(data, folder / "data.npz")
     if workload.peers:
-        data.to_csv(job["csv"], index=False)
-    path = folder / "job.json"
-    path.write_text(json.dumps(job | {"repeats": args.repeats, "budget": args.budget}))
-    return path
+        data.to_csv(folder / "data.csv", index=False)
+    return (
+        {name: getattr(workload, name) for name in ("kind", "task", "model", "options", "draws")}
+        | {name: getattr(args, name) for name in ("seed", "repeats", "budget", "cpu")}
+        | {"csv": str(folder / "data.csv"), "npz": str(folder / "data.npz"), "stride": SCORE_STRIDE}
+    )
 
 
 def failure(done: subprocess.CompletedProcess) -> str:
-    return f"FAILED with code {done.returncode}: {' '.join(done.stderr.strip().splitlines()[-2:])}"
+    return f"FAILED with code {done.returncode}: {' '.join(done.stderr.split())[-300:]}"
 
 
-def answer_of(command: list, job: Path) -> dict:
-    path = job.with_name("answer.json")
-    done = execute([*command, job, path])
-    return {"error": failure(done)} if done.returncode else json.loads(path.read_text())
+def answer_of(command: list, job: dict) -> dict:
+    question, answer = (Path(job["npz"]).with_name(name) for name in ("job.json", "answer.json"))
+    question.write_text(json.dumps(job))
+    done = execute([*command, question, answer])
+    return {"error": failure(done)} if done.returncode else json.loads(answer.read_text())
 
 
 def duration(seconds: float) -> str:
@@ -89,38 +105,50 @@ def verdict(met: bool) -> str:
     return "met" if met else "missed"
 
 
-def peer_cells(ours: dict, command: list | None, job: Path, target: float) -> list[str]:
+def compared(ours: dict, peer: Peer, job: dict, args: argparse.Namespace) -> tuple[str, str, str]:
+    """Return the cells of the peer's time, the ratio and the result."""
+    command = peer_command(peer.name, tuple(args.rscript or ["Rscript"]), args.peer_python)
     if "error" in ours or command is None:
-        return ["", "", f"{target:g}", ours.get("error", "peer not installed")]
-    theirs = answer_of(command, job)
+        return "", "", ours.get("error", "peer not installed")
+    theirs = answer_of(command, job | {"settings": peer.settings, "draws": peer.draws or job["draws"]})
     if "error" in theirs:
-        return ["", "", f"{target:g}", f"{theirs['error']} (in the peer)"]
-    if difference := disagreement(ours, theirs):
-        return [time_cell(theirs), "", f"{target:g}", f"DISAGREE: {difference}"]
-    ratio = theirs["seconds"] / ours["seconds"]
-    return [time_cell(theirs), f"{ratio:.1f}", f"{target:g}", f"agree, {verdict(ratio >= target)}"]
+        return "", "", f"{theirs['error']} (in the peer)"
+    if difference := disagreement(ours, theirs, has_classes="classes" in job["options"]):
+        return time_cell(theirs), "", f"DISAGREE: {difference}"
+    ratio = theirs["seconds"] / ours["seconds"] * (job["draws"] / peer.draws if peer.draws else 1)
+    return time_cell(theirs), f"{ratio:.1f}", f"agree, {verdict(ratio >= peer.target)}"
 
 
-def scale_cells(ours: dict) -> list[str]:
+def peer_rows(names: list[str], args: argparse.Namespace) -> Iterator[list[str]]:
+    for name in names:
+        with TemporaryDirectory() as folder:
+            job = job_for(WORKLOADS[name], Path(folder), args)
+            for matching, peers in groupby(WORKLOADS[name].peers, lambda peer: peer.matching):
+                ours = answer_of(SEMKIT, job | {"options": job["options"] | matching})
+                for peer in peers:
+                    seconds, ratio, result = compared(ours, peer, job, args)
+                    fewer = peer.draws and f"per draw: the peer ran {peer.draws} of {job['draws']}"
+                    note = "; ".join(filter(None, [peer.note, fewer]))
+                    yield [name, time_cell(ours), peer.name, seconds, ratio, f"{peer.target:g}", note, result]
+
+
+def memory_cells(ours: dict) -> list[str]:
     target = f"{MEMORY_TARGET / 1e9:g} GB"
     if ours.get("bytes") is None:
         return ["", target, ours.get("error", "memory is measured on Linux only")]
     return [f"{ours['bytes'] / 1e6:.0f} MB", target, verdict(ours["bytes"] <= MEMORY_TARGET)]
 
 
-def workload_rows(name: str, peers: dict[str, list], args: argparse.Namespace) -> list[list[str]]:
-    workload = WORKLOADS[name]
-    with TemporaryDirectory() as folder:
-        job = write_job(workload, Path(folder), args)
-        ours = answer_of([sys.executable, HERE / "time_semkit.py"], job)
-        if not workload.peers:
-            return [[name, time_cell(ours), *scale_cells(ours)]]
-        targets = dict.fromkeys(workload.peers, PEER_TARGET)
-        targets[workload.peers[0]] = workload.target or PEER_TARGET
-        return [
-            [name, time_cell(ours), peer, *peer_cells(ours, peers.get(peer), job, target)]
-            for peer, target in targets.items()
-        ]
+def scale_rows(names: list[str], args: argparse.Namespace) -> Iterator[list[str]]:
+    seconds: dict[str | None, float] = {}
+    for name in names:
+        with TemporaryDirectory() as folder:
+            ours = answer_of(SEMKIT, job_for(WORKLOADS[name], Path(folder), args))
+        growth, tenth = "", WORKLOADS[name].tenth
+        if "error" not in ours:
+            seconds[name] = ours["seconds"]
+            growth = f"{seconds[name] / seconds[tenth]:.1f} times {tenth}" if tenth in seconds else ""
+        yield [name, time_cell(ours), growth, *memory_cells(ours)]
 
 
 def startup_row(args: argparse.Namespace) -> list[str]:
@@ -139,10 +167,8 @@ def startup_row(args: argparse.Namespace) -> list[str]:
     return ["startup", duration(ours), duration(imports), *cells]
 
 
-def markdown(header: list[str], rows: list[list[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    cells = [[" ".join(cell.split()).replace("|", r"\|") for cell in line] for line in lines]
-    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+def print_row(cells: list[str]) -> None:
+    print("|", " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in cells), "|", flush=True)
 
 
 def arguments() -> argparse.Namespace:
@@ -150,11 +176,17 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", default=names, help=f"default: {', '.join(names)}")
-    add("--rscript", default="Rscript", metavar="PATH", help="an Rscript with lavaan and jsonlite")
-    add("--peer-python", default=sys.executable, metavar="PATH", help="a Python with semopy")
+    add(
+        "--rscript",
+        action="append",
+        metavar="PATH",
+        help="an Rscript with jsonlite and peers; may be repeated",
+    )
+    add("--peer-python", default=sys.executable, metavar="PATH", help="a Python with pandas and peers")
     add("--seed", type=int, default=1, help="of the simulated data (default: 1)")
     add("--repeats", type=int, default=50, help="the most warm runs of a job (default: 50)")
-    add("--budget", type=float, default=20, help="seconds for each program on each job (default: 20)")
+    add("--budget", type=float, default=4, help="seconds after which no further run starts (default: 4)")
+    add("--cpu", action="store_true", help="time jobs by CPU, for rough figures on a busy machine")
     args = parser.parse_args()
     if unknown := [name for name in args.workloads if name not in names]:
         parser.error(f"There is no workload {unknown[0]!r}. The workloads are {', '.join(names)}.")
@@ -163,16 +195,22 @@ def arguments() -> argparse.Namespace:
 
 def main() -> int:
     args = arguments()
-    peers = installed_peers(args)
-    tables: dict[str, list[list[str]]] = {name: [] for name in HEADERS}
-    for name in args.workloads:
-        print(f"Timing {name}", file=sys.stderr)
-        if name == "startup":
-            tables["startup"].append(startup_row(args))
-        else:
-            tables["peers" if WORKLOADS[name].peers else "scale"] += workload_rows(name, peers, args)
-    print("\n\n".join(markdown(HEADERS[name], rows) for name, rows in tables.items() if rows))
-    return int(any(row[-1].startswith(("FAILED", "DISAGREE")) for rows in tables.values() for row in rows))
+    jobs = [name for name in args.workloads if name in WORKLOADS]
+    tables = {
+        "peers": peer_rows([name for name in jobs if WORKLOADS[name].peers], args),
+        "scale": scale_rows([name for name in jobs if not WORKLOADS[name].peers], args),
+        "startup": (startup_row(args) for name in args.workloads if name == "startup"),
+    }
+    failed = False
+    for title, rows in tables.items():
+        for number, row in enumerate(rows):
+            if number == 0:
+                print()
+                print_row(HEADERS[title])
+                print_row(["---"] * len(row))
+            print_row(row)
+            failed |= row[-1].startswith(("FAILED", "DISAGREE"))
+    return int(failed)
 
 
 if __name__ == "__main__":

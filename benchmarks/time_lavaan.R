@@ -1,31 +1,51 @@
-# Times one job in lavaan, by the rule of timing.py: time_lavaan.R JOB.json ANSWER.json.
+# Times one job in lavaan.
 suppressMessages(library(lavaan))
-paths <- commandArgs(trailingOnly = TRUE)
-job <- jsonlite::fromJSON(paths[1])
-data <- read.csv(job$csv)
+source("timing.R")
 
-settings <- modifyList(as.list(job$options), c(job$lavaan, list(bad_marker_crit = 0)))
+settings <- modifyList(as.list(job$options), c(job$settings, list(bad_marker_crit = 0)))
 names(settings) <- gsub("_", ".", names(settings))
-work <- function() {
-  fit <- do.call(job$kind, c(list(model = job$model, data = quote(data)), settings))
-  list(table = parameterEstimates(fit, standardized = TRUE), measures = fitMeasures(fit))
+fitted <- function(...) do.call(job$kind, c(list(model = job$model, data = quote(data), ...), settings))
+
+rows <- function(table) {
+  table <- as.data.frame(table)
+  if (is.null(table$block)) table$block <- 1
+  table[c("lhs", "op", "rhs", "block", "est", "se")]
 }
 
-times <- c()
-while (!length(times) || (length(times) <= job$repeats && sum(times) + tail(times, 1) <= job$budget)) {
-  start <- Sys.time()
-  result <- work()
-  times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
+time_fit <- function() {
+  run <- timed(function() {
+    fit <- fitted()
+    list(table = parameterEstimates(fit, standardized = TRUE), measures = fitMeasures(fit))
+  })
+  measures <- as.list(unclass(run$result$measures))
+  names(measures) <- gsub(".", "_", names(measures), fixed = TRUE)
+  write_answer(run$timing, measures = measures, estimates = rows(run$result$table))
 }
 
-table <- as.data.frame(result$table)
-if (is.null(table$group)) table$group <- 1
-measures <- as.list(unclass(result$measures))
-names(measures) <- gsub(".", "_", names(measures), fixed = TRUE)
-answer <- list(
-  seconds = median(if (length(times) > 1) times[-1] else times),
-  warm_runs = length(times) - 1,
-  measures = measures,
-  estimates = table[c("lhs", "op", "rhs", "group", "est", "se")]
-)
-jsonlite::write_json(answer, paths[2], auto_unbox = TRUE, digits = NA, na = "null")
+time_bootstrap <- function() {
+  work <- function(fit) {
+    table <- parTable(fit)
+    table <- table[c(which(table$free > 0), which(table$op == ":=")), ]
+    draws <- na.omit(bootstrapLavaan(fit, R = job$draws, FUN = "coef"))
+    if (any(table$op == ":=")) draws <- cbind(draws, t(apply(draws, 1, fit@Model@def.function)))
+    table$se <- apply(draws, 2, sd)
+    list(table = table, limits = apply(draws, 2, quantile, c(0.025, 0.975)), kept = nrow(draws))
+  }
+  # Draws inherit the fit's options, so these spare them all but the estimates.
+  run <- timed(work, function() list(fitted(se = "none", test = "none", baseline = FALSE, h1 = FALSE)))
+  write_answer(run$timing, estimates = rows(run$result$table), kept = run$result$kept)
+}
+
+time_modification_indices <- function() {
+  run <- timed(modificationIndices, function() list(fitted()))
+  write_answer(run$timing, values = with(run$result, setNames(as.list(mi), paste(lhs, op, rhs))))
+}
+
+time_scores <- function() {
+  run <- timed(lavPredict, function() list(fitted()))
+  shown <- run$result[seq(1, nrow(data), by = job$stride), ]
+  names <- paste(colnames(shown)[col(shown)], row(shown))
+  write_answer(run$timing, values = setNames(as.list(shown), names))
+}
+
+get(paste0("time_", job$task))()

@@ -1,16 +1,15 @@
-"""Times one job in semkit: time_semkit.py JOB.json ANSWER.json."""
+"""Times one job in semkit, and measures its peak memory."""
 
-import json
 import re
-import sys
 from pathlib import Path
 
 import pandas as pd
-from timing import timed
+from timing import read_job, timed, write_answer
 
 import semkit
 
 STATUS = Path("/proc/self/status")
+job, data = read_job()
 
 
 def memory(field: str) -> int:
@@ -18,25 +17,59 @@ def memory(field: str) -> int:
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", STATUS.read_text())[1])
 
 
-def measure(job: dict) -> dict:
-    data = pd.read_pickle(job["pickle"])
-    before = memory("VmRSS") if STATUS.exists() else None
+def fitted() -> semkit.Fit:
+    call, options = getattr(semkit, job["kind"]), job["options"]
+    if job["kind"] == "irt":
+        return call(data, factors=job["model"], **options)
+    return call(job["model"], data, **options) if job["model"] else call(data, **options)
 
+
+def rows(table: pd.DataFrame) -> list[dict]:
+    """Number the groups, levels or classes in order of appearance, and name a binary item without `[1]`."""
+    blocks = table.filter(["group", "level", "latent_class"]).squeeze(axis="columns")
+    table = table.assign(
+        block=1 if blocks.empty else blocks.factorize()[0] + 1, lhs=table["lhs"].str.removesuffix("[1]")
+    )
+    return table[["lhs", "op", "rhs", "block", "est", "se"]].to_dict("records")
+
+
+def time_fit() -> dict:
     def work() -> tuple:
-        fit = getattr(semkit, job["kind"])(job["model"], data, **job["options"])
-        return fit.estimates(), fit.fit_measures()
+        fit = fitted()
+        return fit.estimates(), fit.fit_measures(), fit.converged
 
-    try:
-        (table, measures), answer = timed(work, job["repeats"], job["budget"])
-    except semkit.SemkitError as error:
-        return {"error": f"refused: {error}"}
-    answer["bytes"] = None if before is None else memory("VmHWM") - before
-    labels = data[job["options"]["group"]].unique() if "group" in job["options"] else []
-    numbers = {label: number for number, label in enumerate(labels, 1)}
-    table = table.assign(group=table["group"].map(numbers) if numbers else 1)
-    rows = table[["lhs", "op", "rhs", "group", "est", "se"]].to_dict("records")
-    return answer | {"measures": measures.to_dict(), "estimates": rows}
+    (table, measures, converged), timing = timed(job, work)
+    if not converged:
+        raise SystemExit("The fit did not converge.")
+    return timing | {"measures": measures.to_dict(), "estimates": rows(table)}
 
 
-if __name__ == "__main__":
-    Path(sys.argv[2]).write_text(json.dumps(measure(json.loads(Path(sys.argv[1]).read_text()))))
+def time_bootstrap() -> dict:
+    def work(fit: semkit.Fit) -> tuple:
+        bootstrap = fit.bootstrap(job["draws"], job["seed"])
+        return bootstrap.estimates(), bootstrap.kept
+
+    (table, kept), timing = timed(job, work, lambda: (fitted(),))
+    return timing | {"estimates": rows(table), "kept": kept}
+
+
+def time_modification_indices() -> dict:
+    table, timing = timed(job, semkit.Fit.modification_indices, lambda: (fitted(),))
+    return timing | {"values": {f"{x.lhs} {x.op} {x.rhs}": x.mi for x in table.itertuples()}}
+
+
+def time_scores() -> dict:
+    table, timing = timed(job, semkit.Fit.scores, lambda: (fitted(),))
+    shown = table.iloc[:: job["stride"]]
+    return timing | {"values": {f"{f} {i}": x for f in shown for i, x in enumerate(shown[f], 1)}}
+
+
+TASKS = {
+    "fit": time_fit,
+    "bootstrap": time_bootstrap,
+    "modification_indices": time_modification_indices,
+    "scores": time_scores,
+}
+before = memory("VmRSS") if STATUS.exists() else None
+answer = TASKS[job["task"]]()
+write_answer(answer, bytes=None if before is None else memory("VmHWM") - before)

@@ -1,13 +1,25 @@
 """What is timed. To add a workload, add an entry to WORKLOADS."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from simulation import factor_data, factor_model, five_point, heavy_tailed, item_names, with_gaps
+from simulation import (
+    class_data,
+    clustered_data,
+    factor_data,
+    factor_model,
+    five_point,
+    heavy_tailed,
+    item_names,
+    item_responses,
+    profile_data,
+    trajectory_data,
+    with_gaps,
+)
 
 from semkit import datasets
 
@@ -34,6 +46,32 @@ t2 ~ c2
 t3 ~ c3
 t4 ~ c4
 """
+EFFECTS = """
+indirect := a*b
+total := a*b + c
+"""
+MEDIATION = DEMOCRACY.replace("dem60 ~ ind60", "dem60 ~ a*ind60").replace(
+    "ind60 + dem60", "c*ind60 + b*dem60"
+)
+CURVE = "\n".join(line for line in GROWTH.splitlines() if "=~" in line)
+TWO_LEVELS = """
+level: 1
+fw =~ y1 + y2 + y3
+fw ~ x1 + x2 + x3
+level: 2
+fb =~ y1 + y2 + y3
+fb ~ w1 + w2
+"""
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    target: float = 2  # How many times faster semkit is to be
+    settings: dict[str, Any] = field(default_factory=dict)  # The peer's own arguments
+    matching: dict[str, Any] = field(default_factory=dict)  # Options with which semkit does this peer's job
+    draws: int | None = None  # Of a bootstrap, where the peer runs fewer and is compared per draw
+    note: str = ""  # For the table: how the two jobs differ
 
 
 @dataclass(frozen=True)
@@ -41,11 +79,15 @@ class Workload:
     model: str
     data: Callable[[np.random.Generator], pd.DataFrame]
     options: dict[str, Any] = field(default_factory=dict)  # lavaan gets them too, with dots for underscores.
-    lavaan: dict[str, Any] = field(default_factory=dict)  # What lavaan needs besides, to do the same job.
-    semopy: dict[str, Any] = field(default_factory=dict)  # Arguments of its fit().
-    kind: str = "cfa"
-    peers: tuple[str, ...] = ("lavaan",)  # The first is the reference; a scale workload has none.
-    target: float | None = None  # How many times faster than the reference semkit is to be.
+    kind: str = "cfa"  # The function that fits
+    task: str = "fit"  # Or what follows an untimed fit: "bootstrap", "modification_indices" or "scores"
+    draws: int | None = None
+    peers: tuple[Peer, ...] = ()  # A workload of scale has none.
+    tenth: str | None = None  # The workload of a tenth of this one's size
+
+
+def lavaan(target: float, **settings: Any) -> Peer:
+    return Peer("lavaan", target, settings)
 
 
 def factors(rows: int, items: int, count: int, **settings: Any) -> Workload:
@@ -84,33 +126,132 @@ def ordinal(
     return Workload(factor_model(items, count, covariates), data, options, **settings)
 
 
-BOTH = ("lavaan", "semopy")
+def incomplete(rows: int, items: int, count: int, **settings: Any) -> Workload:
+    return Workload(
+        factor_model(items, count),
+        lambda rng: with_gaps(rng, factor_data(rng, rows, items, count), 0.15),
+        **settings,
+    )
+
+
+def bootstrap(workload: Workload, peer: Peer, peer_draws: int | None = None) -> Workload:
+    return replace(workload, task="bootstrap", draws=1000, peers=(replace(peer, draws=peer_draws),))
+
+
+def exploratory(rows: int, items: int, count: int, **settings: Any) -> Workload:
+    block = " + ".join(f'efa("block")*f{k + 1}' for k in range(count))
+    model = f"{block} =~ {' + '.join(item_names(items))}"
+    return replace(factors(rows, items, count, **settings), model=model, options={"rotation": "geomin"})
+
+
+def two_levels(clusters: int, **settings: Any) -> Workload:
+    return Workload(
+        TWO_LEVELS, lambda rng: clustered_data(rng, clusters), {"cluster": "cluster"}, "sem", **settings
+    )
+
+
+def item_response(
+    rows: int, items: int, traits: int, categories: int = 5, general: bool = False, **settings: Any
+) -> Workload:
+    model, options = factor_model(items, traits), {"model": "2PL" if categories == 2 else "graded"}
+    if general:
+        model, options = f"g =~ {' + '.join(item_names(items))}\n{model}", options | {"orthogonal": True}
+    return Workload(
+        model,
+        lambda rng: item_responses(rng, rows, items, traits, categories, general),
+        options,
+        "irt",
+        **settings,
+    )
+
+
+NO_ERRORS = "the peer gives no standard errors"
+SEMOPY = Peer("semopy")
+OPENMX = Peer("OpenMx", matching={"information": "observed"}, note="observed information in both")
+POLITICAL = Workload(DEMOCRACY, lambda _: datasets.load("political_democracy"), kind="sem")
+SEARCH = {"classes": 4, "starts": 20}
+
+# A peer runs at its defaults, unless its answer is then too rough to agree.
 WORKLOADS = {
     "ml_small": Workload(
-        HOLZINGER.read_text(encoding="utf-8"), lambda _: datasets.load("holzinger1939"), peers=BOTH, target=5
+        HOLZINGER.read_text(encoding="utf-8"),
+        lambda _: datasets.load("holzinger1939"),
+        peers=(lavaan(5), SEMOPY, OPENMX),
     ),
-    "ml_sem": Workload(
-        DEMOCRACY, lambda _: datasets.load("political_democracy"), kind="sem", peers=BOTH, target=6
+    "ml_sem": replace(POLITICAL, peers=(lavaan(6), SEMOPY)),
+    "ml_large": factors(
+        5000, 100, 10, peers=(lavaan(25), replace(SEMOPY, settings={"options": {"ftol": 1e-7}}), OPENMX)
     ),
-    # At its default of 1e-6, semopy stops too far from this optimum for the answers to agree.
-    "ml_large": factors(5000, 100, 10, semopy={"options": {"ftol": 1e-7}}, peers=BOTH, target=25),
-    "growth": Workload(GROWTH, lambda _: datasets.load("growth"), kind="growth", target=6),
-    "mlr": robust(5000, 48, 6, target=25),
-    "fiml": Workload(
-        factor_model(20, 4),
-        lambda rng: with_gaps(rng, factor_data(rng, 1500, 20, 4), 0.15),
-        lavaan={"missing": "ml"},
-        target=100,
+    "growth": Workload(GROWTH, lambda _: datasets.load("growth"), kind="growth", peers=(lavaan(6),)),
+    "mlr": robust(5000, 48, 6, peers=(lavaan(25),)),
+    "fiml": incomplete(
+        1500, 20, 4, peers=(lavaan(100, missing="ml"), Peer("OpenMx", note="the peer gives no test of fit"))
     ),
-    "groups": grouped(20, target=30),
-    "wlsmv": ordinal(2500, 25, 5, target=15),
-    "wlsmv_large": ordinal(3000, 60, 6, target=15),
-    "wlsmv_mixed": ordinal(2500, 25, 5, step=2, target=10),
-    "wlsmv_covariates": ordinal(2500, 25, 5, covariates=3, target=10),
-    "wlsmv_pairwise": ordinal(2500, 25, 5, gaps=0.1, lavaan={"missing": "pairwise"}, target=10),
-    "ml_500": factors(5000, 500, 50, peers=()),
-    "mlr_million": robust(1_000_000, 50, 5, peers=()),
-    "groups_10": grouped(10, peers=()),
-    "groups_100": grouped(100, peers=()),
-    "wlsmv_150": ordinal(10_000, 150, 15, peers=()),
+    "groups": grouped(20, peers=(lavaan(30),)),
+    "wlsmv": ordinal(2500, 25, 5, peers=(lavaan(15),)),
+    "wlsmv_large": ordinal(3000, 60, 6, peers=(lavaan(15),)),
+    "wlsmv_mixed": ordinal(2500, 25, 5, step=2, peers=(lavaan(10),)),
+    "wlsmv_covariates": ordinal(2500, 25, 5, covariates=3, peers=(lavaan(10),)),
+    "wlsmv_pairwise": ordinal(2500, 25, 5, gaps=0.1, peers=(lavaan(10, missing="pairwise"),)),
+    "bootstrap": bootstrap(replace(POLITICAL, model=MEDIATION + EFFECTS), lavaan(30)),
+    "bootstrap_fiml": bootstrap(incomplete(500, 12, 3), lavaan(10, missing="ml"), 50),
+    "bootstrap_wlsmv": bootstrap(ordinal(1000, 12, 3), lavaan(10), 100),
+    "bootstrap_groups": bootstrap(grouped(4), lavaan(10), 100),
+    "modification_indices": factors(5000, 100, 10, task="modification_indices", peers=(lavaan(10),)),
+    "scores": factors(1_000_000, 12, 3, task="scores", peers=(lavaan(10),)),
+    "efa": exploratory(
+        2000,
+        30,
+        5,
+        peers=(
+            Peer("lavaan", 15, matching={"rotation_args": {"se": "lavaan"}}, note="lavaan's errors in both"),
+        ),
+    ),
+    "twolevel": two_levels(200, peers=(lavaan(10),)),
+    "irt_2pl": item_response(
+        20_000, 50, 1, 2, peers=(Peer("R mirt", 60), Peer("Python mirt", settings={"model": "2PL"}))
+    ),
+    "irt_graded": item_response(
+        5000, 20, 1, peers=(Peer("R mirt", 25), Peer("Python mirt", settings={"model": "GRM"}))
+    ),
+    "irt_two_factors": item_response(2000, 12, 2, peers=(Peer("R mirt", 10),)),
+    "irt_bifactor": item_response(2000, 12, 3, general=True, peers=(Peer("R mirt", 10),)),
+    "irt_three_factors": item_response(1000, 12, 3, peers=(Peer("R mirt", 10),)),
+    "lca": Workload(
+        "",
+        lambda rng: class_data(rng, 5000, 20, 4),
+        SEARCH,
+        "lca",
+        peers=(
+            Peer("poLCA", 25, note="the peer's errors, from the scores, are not compared"),
+            Peer("StepMix", settings={"measurement": "bernoulli"}, note=NO_ERRORS),
+        ),
+    ),
+    "lpa": Workload(
+        "",
+        lambda rng: profile_data(rng, 5000, 10, 4),
+        SEARCH | {"variances": "varying"},
+        "lpa",
+        peers=(
+            Peer("StepMix", 5, {"measurement": "gaussian_diag"}, note=NO_ERRORS),
+            Peer("scikit-learn", settings={"covariance_type": "diag"}, note=NO_ERRORS),
+        ),
+    ),
+    "growth_mixture": Workload(
+        CURVE,
+        lambda rng: trajectory_data(rng, 1000),
+        SEARCH | {"classes": 3},
+        "growth",
+        peers=(Peer("OpenMx", 10),),
+    ),
+    "ml_500": factors(5000, 500, 50),
+    "mlr_million": robust(1_000_000, 50, 5),
+    "groups_10": grouped(10),
+    "groups_100": grouped(100, tenth="groups_10"),
+    "wlsmv_150": ordinal(10_000, 150, 15),
+    "twolevel_1000": two_levels(1000),
+    "twolevel_10000": two_levels(10_000, tenth="twolevel_1000"),
+    "irt_five_factors": item_response(1000, 20, 5),
+    "irt_six_factors": item_response(1000, 24, 6),
+    "irt_million": item_response(1_000_000, 100, 1, 2),
 }
