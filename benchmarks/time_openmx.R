@@ -1,7 +1,7 @@
 # Times a factor model of simple structure, or a linear growth mixture, in OpenMx.
 suppressMessages(library(OpenMx))
 source("timing.R")
-mxOption(key = "Number of Threads", value = parallel::detectCores())
+mxOption(key = "Number of Threads", value = as.integer(Sys.getenv("OMP_NUM_THREADS", parallel::detectCores())))
 
 # A label names its parameter as "lhs_kind_rhs_class"; class 0 stands for all.
 OPS <- c(by = "=~", with = "~~", mean = "~1")
@@ -31,7 +31,8 @@ factor_model <- function() {
   )
   if (!anyNA(items)) {
     # Moments are far quicker than rows.
-    return(summary(mxRun(mxModel(model, mxData(cov(items), "cov", numObs = nrow(items))), silent = TRUE)))
+    model <- mxModel(model, mxData(cov(items), "cov", numObs = nrow(items)))
+    return(c(summary(mxRun(model, silent = TRUE)), of = "moments"))
   }
   # OpenMx is spared the saturated model, so it gives no test of fit here.
   model <- mxModel(model, means(names(items), colMeans(items, na.rm = TRUE)), mxData(items, "raw"))
@@ -77,9 +78,8 @@ estimates <- data.frame(
   lhs = parts[, 1], op = unname(OPS[parts[, 2]]), rhs = parts[, 3], block = pmax(as.integer(parts[, 4]), 1),
   est = table$Estimate, se = table$Std.Error
 )
-measures <- if (is.null(job$options$classes) && !anyNA(data[unlist(indicators(job$model))])) {
-  list(chisq = run$result$Chi, df = run$result$ChiDoF)
-} else {
-  list(logl = -run$result$Minus2LogLikelihood / 2)
-}
-write_answer(run$timing, measures = measures, estimates = estimates)
+# The likelihood of moments leaves out the normal density's constant.
+cells <- nrow(data) * length(unlist(indicators(job$model)))
+constant <- if (identical(run$result[["of"]], "moments")) cells * log(2 * pi) else 0
+logl <- -(run$result$Minus2LogLikelihood + constant) / 2
+write_answer(run$timing, measures = list(logl = logl), estimates = estimates)

@@ -209,10 +209,17 @@ WORKLOADS = {
     ),
     "twolevel": two_levels(200, peers=(lavaan(10),)),
     "irt_2pl": item_response(
-        20_000, 50, 1, 2, peers=(Peer("R mirt", 60), Peer("Python mirt", settings={"model": "2PL"}))
+        20_000,
+        50,
+        1,
+        2,
+        peers=(Peer("R mirt", 60), Peer("Python mirt", settings={"model": "2PL", "n_quadpts": 91})),
     ),
     "irt_graded": item_response(
-        5000, 20, 1, peers=(Peer("R mirt", 25), Peer("Python mirt", settings={"model": "GRM"}))
+        5000,
+        20,
+        1,
+        peers=(Peer("R mirt", 25), Peer("Python mirt", settings={"model": "GRM", "n_quadpts": 61})),
     ),
     "irt_two_factors": item_response(2000, 12, 2, peers=(Peer("R mirt", 10),)),
     "irt_bifactor": item_response(2000, 12, 3, general=True, peers=(Peer("R mirt", 10),)),
@@ -234,7 +241,7 @@ WORKLOADS = {
         "lpa",
         peers=(
             Peer("StepMix", 5, {"measurement": "gaussian_diag"}, note=NO_ERRORS),
-            Peer("scikit-learn", settings={"covariance_type": "diag"}, note=NO_ERRORS),
+            Peer("scikit-learn", settings={"covariance_type": "diag", "tol": 1e-5}, note=NO_ERRORS),
         ),
     ),
     "growth_mixture": Workload(
