@@ -134,8 +134,8 @@ def incomplete(rows: int, items: int, count: int, **settings: Any) -> Workload:
     )
 
 
-def bootstrap(workload: Workload, peer: Peer, peer_draws: int | None = None) -> Workload:
-    return replace(workload, task="bootstrap", draws=1000, peers=(replace(peer, draws=peer_draws),))
+def bootstrap(workload: Workload, draws: int, peer: Peer, peer_draws: int | None = None) -> Workload:
+    return replace(workload, task="bootstrap", draws=draws, peers=(replace(peer, draws=peer_draws),))
 
 
 def exploratory(rows: int, items: int, count: int, **settings: Any) -> Workload:
@@ -193,10 +193,10 @@ WORKLOADS = {
     "wlsmv_mixed": ordinal(2500, 25, 5, step=2, peers=(lavaan(10),)),
     "wlsmv_covariates": ordinal(2500, 25, 5, covariates=3, peers=(lavaan(10),)),
     "wlsmv_pairwise": ordinal(2500, 25, 5, gaps=0.1, peers=(lavaan(10, missing="pairwise"),)),
-    "bootstrap": bootstrap(replace(POLITICAL, model=MEDIATION + EFFECTS), lavaan(30)),
-    "bootstrap_fiml": bootstrap(incomplete(500, 12, 3), lavaan(10, missing="ml"), 50),
-    "bootstrap_wlsmv": bootstrap(ordinal(1000, 12, 3), lavaan(10), 100),
-    "bootstrap_groups": bootstrap(grouped(4), lavaan(10), 100),
+    "bootstrap": bootstrap(replace(POLITICAL, model=MEDIATION + EFFECTS), 1000, lavaan(30)),
+    "bootstrap_fiml": bootstrap(incomplete(500, 12, 3), 200, lavaan(10, missing="ml"), 30),
+    "bootstrap_wlsmv": bootstrap(ordinal(1000, 12, 3), 200, lavaan(10), 50),
+    "bootstrap_groups": bootstrap(grouped(4), 1000, lavaan(10), 100),
     "modification_indices": factors(5000, 100, 10, task="modification_indices", peers=(lavaan(10),)),
     "scores": factors(1_000_000, 12, 3, task="scores", peers=(lavaan(10),)),
     "efa": exploratory(
