@@ -51,8 +51,8 @@ HEADERS = {
 }
 
 
-def execute(command: list) -> subprocess.CompletedProcess:
-    return subprocess.run(command, cwd=HERE, env=ENVIRONMENT, capture_output=True, text=True, check=False)
+def execute(command: list, limit: float | None = None) -> subprocess.CompletedProcess:
+    return subprocess.run(command, cwd=HERE, env=ENVIRONMENT, capture_output=True, text=True, timeout=limit)
 
 
 @cache
@@ -75,7 +75,7 @@ def job_for(workload: Workload, folder: Path, args: argparse.Namespace) -> dict:
         data.to_csv(folder / "data.csv", index=False)
     return (
         {name: getattr(workload, name) for name in ("kind", "task", "model", "options", "draws")}
-        | {name: getattr(args, name) for name in ("seed", "repeats", "budget", "cpu")}
+        | {name: getattr(args, name) for name in ("seed", "repeats", "budget", "limit", "cpu")}
         | {"csv": str(folder / "data.csv"), "npz": str(folder / "data.npz"), "stride": SCORE_STRIDE}
     )
 
@@ -87,7 +87,10 @@ def failure(done: subprocess.CompletedProcess) -> str:
 def answer_of(command: list, job: dict) -> dict:
     question, answer = (Path(job["npz"]).with_name(name) for name in ("job.json", "answer.json"))
     question.write_text(json.dumps(job))
-    done = execute([*command, question, answer])
+    try:
+        done = execute([*command, question, answer], job["limit"])
+    except subprocess.TimeoutExpired:
+        return {"error": f"FAILED to finish in {job['limit']:g} s"}
     return {"error": failure(done)} if done.returncode else json.loads(answer.read_text())
 
 
@@ -186,6 +189,7 @@ def arguments() -> argparse.Namespace:
     add("--seed", type=int, default=1, help="of the simulated data (default: 1)")
     add("--repeats", type=int, default=50, help="the most warm runs of a job (default: 50)")
     add("--budget", type=float, default=4, help="seconds after which no further run starts (default: 4)")
+    add("--limit", type=float, default=150, help="seconds after which a program is stopped (default: 150)")
     add("--cpu", action="store_true", help="time jobs by CPU, for rough figures on a busy machine")
     args = parser.parse_args()
     if unknown := [name for name in args.workloads if name not in names]:
