@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from semkit import twolevel, varying
+from semkit.algebra.threads import threads_for
 from semkit.exploratory import family as exploratory
 from semkit.inference import moments
 from semkit.inference.analysis import Analysis
@@ -23,4 +24,7 @@ FAMILIES: tuple[Family, ...] = (twolevel, exploratory, mixture, marginal, varyin
 
 def analyse(job: Job) -> Analysis:
     family = next((family for family in FAMILIES if family.applies(job)), None)
-    return family.analyse(job) if family else moments.analyse(*prepare(job))
+    if family is None:
+        return moments.analyse(*prepare(job))
+    with threads_for(job.variables):  # These work on the rows themselves.
+        return family.analyse(job)

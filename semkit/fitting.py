@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import Any, Unpack
 
+from semkit import families
 from semkit.algebra.threads import threads_for
 from semkit.data.files import DataLike
 from semkit.errors import ConvergenceError, SemkitWarning
-from semkit.families import analyse
 from semkit.fit import Fit
 from semkit.inference.analysis import Analysis
 from semkit.model import Model
@@ -42,13 +42,13 @@ def fit_as(
     model: ModelLike,
     data: DataLike,
     given: Mapping[str, Any],
-    analyse: Callable[[Job], Analysis] = analyse,
+    analyse: Callable[[Job], Analysis] = families.analyse,
 ) -> Fit:
     """What every fitting function calls. A warning points at the line that called that function."""
     options = read_options(kind, given)
     model = model if isinstance(model, Model) else Model(model)
     job = job_of(model.syntax, data, options, given)
-    with threads_for(len({statement.rhs for statement in model.syntax.statements})):
+    with threads_for(job.variables, moments_only=analyse is families.analyse):
         analysis = analyse(job)
     fit = Fit(model, analysis, job.frame, given)
     if not fit.converged:

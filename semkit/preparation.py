@@ -38,6 +38,11 @@ class Job(NamedTuple):
     options: Options
     given: Mapping[str, Any]
 
+    @property
+    def variables(self) -> int:
+        """About how many the model has."""
+        return len({statement.rhs or statement.lhs for statement in self.syntax.statements})
+
     def rows_for(self, what: str) -> pd.DataFrame:
         if "partitions" in self.given:
             raise OptionError(f"{what} needs the rows in memory. Collect them with data.compute().")

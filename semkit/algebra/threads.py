@@ -12,8 +12,8 @@ from typing import Any
 
 lazy from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
-# With fewer variables BLAS uses one thread of its own accord; with more, threads are worth the risk.
-MODERATE = range(13, 121)
+FEW_VARIABLES = 12  # On their moments BLAS uses one thread of its own accord.
+MANY_VARIABLES = 120  # With more, threads are worth the risk.
 
 _lock = Lock()
 _limit = ExitStack()
@@ -26,9 +26,10 @@ def _controller() -> Any:
 
 
 @contextmanager
-def threads_for(variables: int) -> Iterator[None]:
+def threads_for(variables: int, moments_only: bool = False) -> Iterator[None]:
+    """`moments_only` says that no product is as long as the rows, so the smallest fits need no limit."""
     global _users
-    if variables not in MODERATE:
+    if variables > MANY_VARIABLES or (moments_only and variables <= FEW_VARIABLES):
         yield
         return
     with _lock:

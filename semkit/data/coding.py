@@ -77,7 +77,8 @@ def coded_rows(
     columns = Columns(frame.columns)
     parts = {x: (x,) if x in columns else book.products.get(x, (x,)) for x in book.read}
     columns.require({part: "The model" for names in parts.values() for part in names})
-    values: Array = np.full((len(book.variables), len(frame)), np.nan)
+    values: Array = np.empty((len(book.variables), len(frame)))
+    values[[name not in parts for name in book.variables]] = np.nan
     problems = []
     for name, (first, *others) in parts.items():
         row, column = values[book.variables.index(name)], frame[columns[first]]

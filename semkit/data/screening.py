@@ -38,7 +38,8 @@ def screen(values: Array, names: Sequence[str], index: pd.Index[int]) -> list[Pr
 
 
 def refuse_huge(column: Array, name: str, index: pd.Index[int]) -> None:
-    for row in np.flatnonzero(np.abs(column) > LARGEST)[:1].tolist():
+    if max(np.fmax.reduce(column, initial=0), -np.fmin.reduce(column, initial=0)) > LARGEST:
+        row = int(np.nanargmax(np.abs(column)))
         raise DataError(
             f"The column {name} holds {column[row]:g} in the row with index {index[row]}, which is too "
             "large to analyse. Correct it, or replace it with NaN if it means missing."

@@ -41,7 +41,7 @@ def on_first_use[A: Analysis, Result](
 ) -> cached_property[Result]:
     @wraps(method)
     def computed(analysis: A) -> Result:
-        with threads_for(len(analysis.sample.variables)):
+        with threads_for(len(analysis.sample.variables), moments_only=not analysis.why_no_moments):
             return method(analysis)
 
     return cached_property(computed)

@@ -33,7 +33,7 @@ from semkit.lisrel.layout import Matrices
 from semkit.lisrel.moments import Implied, implied_by
 from semkit.lisrel.structure import State
 
-_CHUNK = 2**19  # Numbers in a chunk of rows
+_CHUNK = 2**17  # Numbers in a chunk of rows: small enough to stay in the processor's cache
 _RIDGE = 1e-11  # Stands in for a generalized inverse, which would take an eigensystem for each pattern
 
 
@@ -50,19 +50,23 @@ def normal_scores(state: State, sample: Sample, rows: CodedRows, request: Reques
     """Of the sample only the variables' names and, if the model has none, their means are used."""
     table = state.structure.table
     names = request.outcomes or tuple(dict.fromkeys(name for roles in table.roles for name in roles.latent))
-    result = np.full((2 if request.errors else 1, rows.values.shape[1], len(names)), np.nan)
+    result = np.full((2 if request.errors else 1, len(names), rows.values.shape[1]), np.nan)
     for block, roles in enumerate(table.roles):
         columns = [i for i, name in enumerate(names) if name in roles.latent or name in roles.observed]
         scorer = _Scorer(state, sample, block, [names[i] for i in columns], request)
         members, p = np.flatnonzero(rows.group == block), len(sample.variables)
         step = max(1, _CHUNK // (p * p if scorer.varying else p))
         for start in range(0, len(members), step):
-            at = members[start : start + step]
+            at: Index | slice = members[start : start + step]
+            if len(members) == len(rows.group):  # Slices are several times as quick as look-ups.
+                at = slice(start, start + step)
             definitions = {source: values[at] for source, values in rows.definitions.items()}
-            result[:, at[:, None], columns] = scorer(rows.values.take(at, 1).T, definitions)
+            scores = scorer(rows.values[:, at].copy().T, definitions)
+            for i, column in enumerate(columns):
+                result[:, column, at] = scores[..., i]
     # Only an improper solution has a negative variance here.
-    sd = np.sqrt(np.where(result[1] < 0, np.nan, result[1])) if request.errors else None
-    return Scores(names, result[0], sd)
+    sd = np.sqrt(np.where(result[1] < 0, np.nan, result[1])).T if request.errors else None
+    return Scores(names, result[0].T, sd)
 
 
 class _Scorer:
@@ -95,7 +99,8 @@ class _Scorer:
         else:
             result = self._posterior(implied, residuals)
         result[0] += means[..., self._nodes]
-        result[:, unknown | np.isnan(values).all(1, keepdims=True)] = np.nan
+        if self.varying or np.isnan(values[:, 0].sum()):
+            result[:, unknown | np.isnan(values).all(1, keepdims=True)] = np.nan
         if not self._request.errors:
             return result[:1]
         total = implied.variances()[..., self._nodes]  # What is known exactly is left with rounding error.
@@ -104,7 +109,7 @@ class _Scorer:
 
     def _posterior(self, implied: Implied, residuals: Array) -> Array:
         columns = np.concatenate([implied.moments.cov, implied.cross_cov], axis=-1)[..., self._nodes]
-        result = np.zeros((2, len(residuals), len(self._nodes)))
+        result = np.empty((2, len(self._nodes), len(residuals))).mT
         variances = implied.variances()[..., self._nodes]
         for rows, pattern, pull, gram in _project(
             implied.moments.cov, columns, residuals, self._request.errors
@@ -185,10 +190,10 @@ def _project(cov: Array, columns: Array, residuals: Array, with_gram: bool) -> I
     weights = precision @ columns
     full = columns.T @ weights
     # Right for the complete rows, and the others are written over.
-    yield _Projection(slice(None), np.zeros(1, dtype=np.intp), residuals @ weights, full[None])
-    complete = seen.all(1)
-    if complete.all():
+    yield _Projection(slice(None), np.zeros(1, dtype=np.intp), (weights.T @ residuals.T).T, full[None])
+    if seen.all():
         return
+    complete = seen.all(1)
     patterns = Patterns(residuals[~complete], None)
     completion = patterns.complete(np.zeros(len(weights)), precision)
     rows, pull = np.flatnonzero(~complete)[patterns.order], completion.residuals @ weights
