@@ -4,6 +4,7 @@ from typing import Protocol
 
 from semkit import twolevel, varying
 from semkit.algebra.threads import threads_for
+from semkit.errors import OptionError
 from semkit.exploratory import family as exploratory
 from semkit.inference import moments
 from semkit.inference.analysis import Analysis
@@ -23,8 +24,20 @@ FAMILIES: tuple[Family, ...] = (twolevel, exploratory, mixture, marginal, varyin
 
 
 def analyse(job: Job) -> Analysis:
+    _refuse_ignored(job)
     family = next((family for family in FAMILIES if family.applies(job)), None)
     if family is None:
         return moments.analyse(*prepare(job))
     with threads_for(job.variables):  # These work on the rows themselves.
         return family.analyse(job)
+
+
+def _refuse_ignored(job: Job) -> None:
+    """Refuse the options that the family which takes the job would never look at."""
+    features = {
+        "level: blocks": twolevel,
+        "rotation (efa(), rotation= or rotation_args=)": exploratory,
+        "latent classes (classes=, class_free=, starts= or seed=)": mixture,
+    }
+    if len(asked := [feature for feature, family in features.items() if family.applies(job)]) > 1:
+        raise OptionError(f"A model cannot have both {asked[0]} and {asked[1]}. Remove one of the two.")
