@@ -48,6 +48,8 @@ def as_frame(data: DataLike) -> pd.DataFrame:
     if hasattr(data, "__arrow_c_stream__"):
         return formats.from_arrow(data)
     advice = " Call its collect() first." if hasattr(data, "collect") else ""
+    if hasattr(data, "compute"):
+        raise DataError("This needs the rows in memory. Collect them with data.compute().")
     raise DataError(
         "data must be a pandas DataFrame with named columns, a Polars or Arrow table, or a path, not "
         f"{type(data).__name__}.{advice}"
