@@ -57,7 +57,8 @@ def test_exact_errors_are_those_of_rotating_perturbed_estimates(name):
     theta = analysis.unrotated.point.theta
     steps = 1e-4 * np.eye(len(theta))
 
-    slopes = (analysis.aligned(theta + steps) - analysis.aligned(theta - steps)) / 2e-4
+    above, below = (analysis.reported(analysis.unrotated.structure.at(theta + s)) for s in (steps, -steps))
+    slopes = (above - below) / 2e-4
 
     variances = (slopes * (MomentSandwich(analysis.unrotated, analysis.options).covariance() @ slopes)).sum(0)
     used = analysis.solution.structure.map.owners >= 0  # The rest of θ is padding.
@@ -88,7 +89,7 @@ def test_a_failed_draw_spoils_no_other():
     analysis = semkit.efa(TESTS, 3)._analysis
     theta = analysis.unrotated.point.theta
 
-    good, bad = analysis.aligned(np.array([theta, theta * np.nan]))
+    good, bad = analysis.reported(analysis.unrotated.structure.at(np.array([theta, theta * np.nan])))
 
     assert_allclose(good, analysis.state.theta, atol=1e-7)
     assert np.isnan(bad).all()

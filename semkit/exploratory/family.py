@@ -16,15 +16,15 @@ from semkit.estimation.solve import solve
 from semkit.exploratory.blocks import Factors, FactorSet, factor_sets, factors_in, rotated_table, without_efa
 from semkit.exploratory.echelon import echelon_table
 from semkit.exploratory.methods import read_request
-from semkit.exploratory.report import heywood_cases, rotation_problems, rotation_sections
+from semkit.exploratory.report import heywood_cases, rotation_problems, rotation_sections, rotation_sentences
 from semkit.exploratory.rotation import Search
 from semkit.exploratory.solution import aligned, rotate, solution_at
 from semkit.exploratory.turning import require_rotatable
 from semkit.graph.table import ParameterTable
 from semkit.inference.analysis import Analysis, on_first_use
 from semkit.inference.moments import MomentAnalysis
-from semkit.lisrel.structure import compile_model
-from semkit.messages import Problem, Section
+from semkit.lisrel.structure import State, compile_model
+from semkit.messages import Problem, Section, WriteUp
 from semkit.options import Options
 from semkit.preparation import Job, prepare
 
@@ -50,6 +50,19 @@ class RotatedAnalysis(MomentAnalysis):
     def sections(self) -> Iterator[Section]:
         return rotation_sections(self, self.sets, self.searches)
 
+    def write_up(self) -> WriteUp:
+        return WriteUp(list(rotation_sentences(self.sets)))
+
+    def unscaled_factors(self, block: int) -> set[str]:
+        """Only a bifactor rotation's general factor is one of all its items."""
+        return {
+            factor
+            for members, rotation in self.sets
+            for member in members
+            if rotation and member.block == block
+            for factor in member.factors[rotation.general :]
+        }
+
     def restated(self, table: ParameterTable, sample: Sample, options: Options) -> RotatedAnalysis:
         return _analyse(table, sample, options, [], self.factors)
 
@@ -63,10 +76,13 @@ class RotatedAnalysis(MomentAnalysis):
             raise DataError("One fit cannot be rotated to match the first. Try fewer factors, or a target.")
         return replace(self, solution=solution_at(theta, self.unrotated, self.solution.objective, rotating))
 
-    def aligned(self, draws: Array) -> Array:
-        """Turn other estimates (n, q') of the unrotated model into this one's θ (n, q)."""
+    @property
+    def identified(self) -> MomentSolution:
+        return self.unrotated
+
+    def reported(self, draws: State) -> Array:
         rotating = [s for s in self.sets if s.rotation]
-        return aligned(self.unrotated.structure.at(draws), self.state, rotating)
+        return aligned(draws, self.state, rotating) if rotating else draws.theta
 
 
 def applies(job: Job) -> bool:

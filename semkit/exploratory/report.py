@@ -11,7 +11,7 @@ from semkit.exploratory.turning import covariance_slots, loading_slots, residual
 from semkit.graph.table import ParameterTable
 from semkit.inference.analysis import Analysis
 from semkit.lisrel.structure import State
-from semkit.messages import Problem, Section, listing
+from semkit.messages import Problem, Section, counted, listing
 from semkit.results.formats import count, rounded
 
 
@@ -70,6 +70,22 @@ def rotation_sections(
         ]
         yield Section(f"Rotation of {listing(first.factors)}{analysis.table.where(first.block)}", rows)
     yield from (_pattern(analysis, member) for s in sets for member in s.members)
+
+
+def rotation_sentences(sets: Sequence[FactorSet]) -> Iterator[str]:
+    """Groups that are rotated apart but alike share a sentence."""
+    described = {(s.first.factors, s.first.items): s.rotation for s in sets}
+    for (factors, items), rotation in described.items():
+        if rotation is None:
+            yield f"One exploratory factor ({factors[0]}) was extracted from {len(items)} items."
+            continue
+        kind = "oblique" if rotation.correlated(len(factors)).any() else "orthogonal"
+        details = [kind, *["Kaiser normalization"] * rotation.kaiser]
+        details += [counted(rotation.starts, "random start")] * bool(rotation.starts)
+        yield (
+            f"From {len(items)} items, {len(factors)} exploratory factors ({listing(factors)}) were "
+            f"extracted and rotated by {rotation.name} ({', '.join(details)})."
+        )
 
 
 def _pattern(analysis: Analysis, member: Member) -> Section:

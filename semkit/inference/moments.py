@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from semkit.algebra.dense import Array
 from semkit.data.coding import CodedRows
 from semkit.data.sample import Sample
 from semkit.errors import ModelError
@@ -19,7 +20,7 @@ from semkit.inference.measures import fit_measures
 from semkit.inference.normal_scores import normal_scores
 from semkit.inference.scoring import Request, Scores
 from semkit.lisrel.moments import Moments
-from semkit.lisrel.structure import compile_model
+from semkit.lisrel.structure import State, compile_model
 from semkit.messages import Problem
 from semkit.options import Options
 
@@ -45,6 +46,19 @@ class MomentAnalysis(Analysis):
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         assert not self.sample.categories, "Ordinal variables are scored through marginal.probits."
         return normal_scores(self.state, self.sample, rows, request)
+
+    @property
+    def identified(self) -> MomentSolution:
+        """The solution that a bootstrap draw starts from."""
+        return self.solution
+
+    def reported(self, draws: State) -> Array:
+        """Turn estimates of the identified model into this one's θ (n, q); NaN where that fails."""
+        return draws.theta
+
+    def unscaled_factors(self, block: int) -> set[str]:
+        """The factors that have no items of their own to sum."""
+        return set()
 
     def restated(self, table: ParameterTable, sample: Sample, options: Options) -> MomentAnalysis:
         """Fit a table with these factors in the way that this one was fitted."""

@@ -33,6 +33,7 @@ class Scales:
             slots = {x: layout.slots[factor, "=~", x] for x in names if x}
             self.indicators[factor] = [x for x, slot in slots.items() if varies[slot] or values[slot]]
             loadings[[layout.nodes[x] for x in slots], layout.nodes[factor]] = values[list(slots.values())]
+        self.unscaled = analysis.unscaled_factors(block)
         implied, p = state.joint.implied, len(layout.observed)
         variances = implied.variances()[block]
         observed = [layout.nodes[name] for name in layout.observed]
@@ -121,7 +122,9 @@ class Scales:
         A ratio needs two factors that each have two items, and none in common.
         """
         factors = [
-            f for f, names in self.indicators.items() if names and self.indicators.keys().isdisjoint(names)
+            f
+            for f, names in self.indicators.items()
+            if names and self.indicators.keys().isdisjoint(names) and f not in self.unscaled
         ]
         sizes, items = np.abs(correlation(self._sample_cov)), [self.positions(f) for f in factors]
 

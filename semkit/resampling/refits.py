@@ -51,7 +51,7 @@ class Refitter:
         self._sample = null or analysis.sample
         self.units = Units.of(self._sample)
         if isinstance(analysis, MomentAnalysis):
-            self._inverse_hessian = analysis.solution.point.hessian.inverse()
+            self._inverse_hessian = analysis.identified.point.hessian.inverse()
 
     def bootstrap(self, draws: int, seed: int) -> Refits:
         return self._run(self.units.drawn, in_batches(draws, self._batch_size()), seed, "draw")
@@ -106,7 +106,7 @@ class Refitter:
         return refits
 
     def _together(self, analysis: MomentAnalysis, counts: Index, refits: Refits) -> None:
-        fit, setting = analysis.solution, replace(analysis.setting, sample=self._sample)
+        fit, setting = analysis.identified, replace(analysis.setting, sample=self._sample)
         exactly = self._is_test or _copies_incomplete_moments(analysis)
         batch, refits.faults[:] = batch_of(setting, self.units, counts, exactly)
         if batch is None:
@@ -119,11 +119,15 @@ class Refitter:
             self._inverse_hessian,
             setting.options.max_iter,
         )
-        _record(refits, usable, point.state, Standardizer(point.state, batch.sample))
-        if self._is_test:
-            refits.statistic[usable] = (
-                2 * point.value * batch.discrepancy(np.arange(len(usable))).sizes.sum(-1)
-            )
+        state, everyone = point.state, np.arange(len(usable))
+        if self._is_test:  # No rotation changes the statistic.
+            refits.statistic[usable] = 2 * point.value * batch.discrepancy(everyone).sizes.sum(-1)
+        elif fit is not analysis.solution:
+            theta = analysis.reported(state)
+            for draw in usable[np.isnan(theta).any(-1)]:
+                refits.faults[draw] = "The rotation did not converge."
+            state = objective_of(analysis.solution.structure, batch.discrepancy(everyone)).structure.at(theta)
+        _record(refits, usable, state, Standardizer(state, batch.sample))
         for draw in usable[~converged]:
             refits.faults[draw] = NOT_CONVERGED
 

@@ -18,9 +18,10 @@ class Reliability(View):
 
         `omega` counts all common variance, and `omega_hierarchical` only that of the factor itself. With
         ordinal items, `alpha_ordinal` and `omega_ordinal` are for the sum of their latent responses.
+        Rotated factors share all their items and get no row, except for a bifactor rotation's general one.
         """
         scales = self._scales("reliability coefficients", block)
-        factors = [factor for factor in scales.indicators if len(scales.positions(factor))]
+        factors = [f for f in scales.indicators if len(scales.positions(f)) and f not in scales.unscaled]
         if against := [f"{listing(items)} in {f}" for f in factors if (items := scales.reversed_items(f))]:
             warnings.warn(
                 f"Some items run against the others of their factor: {'; '.join(against)}. Alpha and omega "
@@ -45,4 +46,9 @@ class Reliability(View):
         scales = Scales(analysis, self._block(block))
         if not any(scales.indicators.values()):
             raise ModelError(f"{noun} are for factors, but the model has none. Define one with =~.")
+        if scales.unscaled >= scales.indicators.keys():
+            raise ModelError(
+                f"{noun} are for each factor's own items, but rotated factors share all of theirs. Assign "
+                "the items in a confirmatory model; for omega hierarchical, use rotation='bigeomin'."
+            )
         return scales
