@@ -87,7 +87,7 @@ def likelihood_mismatches(first: Analysis, second: Analysis) -> Iterator[str]:
             f"only one of them takes {listing(unshared)} as normal, and a density does not compare with a "
             "probability. Use the same family=."
         )
-    if unshared := sorted({name for _, name in _fixed_covariates(first) ^ _fixed_covariates(second)}):
+    if unshared := sorted({name for _, name, _ in _fixed_covariates(first) ^ _fixed_covariates(second)}):
         yield (
             f"only one of the likelihoods is conditional on {listing(unshared)}. Give it the same part in "
             "both models, and fix the paths that you mean to drop at 0."
@@ -170,10 +170,17 @@ def on_one_footing(analyses: Sequence[MomentAnalysis]) -> list[MomentAnalysis]:
     return [_restated(analysis, common, len(fixed) > 1) for analysis in analyses]
 
 
-def _fixed_covariates(analysis: Analysis) -> frozenset[tuple[str, str]]:
-    sample = analysis.sample
+def _fixed_covariates(analysis: Analysis) -> frozenset[tuple[str, str, bool]]:
+    """Each one's group and name, and whether it has two levels, which keeps it in the likelihood."""
+    sample, table = analysis.sample, analysis.table
     labels = _labels(sample) or [""]
-    return frozenset((labels[g], sample.variables[i]) for g, i in np.argwhere(analysis.setting.fixed))
+    size = len(table.roles) // len(labels)  # A group has a block for each level or class.
+    found = set()
+    for block, i in np.argwhere(analysis.setting.fixed).tolist():
+        group, name = block // size, sample.variables[i]
+        is_everywhere = all(name in roles.observed for roles in table.roles[group * size :][:size])
+        found.add((labels[group], name, is_everywhere and "level" in table.labels))
+    return frozenset(found)
 
 
 def _restated(analysis: MomentAnalysis, common: MomentAnalysis, random_covariates: bool) -> MomentAnalysis:

@@ -13,6 +13,7 @@ _DISCREPANCIES = {
     "normal": "maximum likelihood",
     "incomplete": "full-information maximum likelihood",
     "varying": "maximum likelihood",
+    "twolevel": "maximum likelihood",
     "marginal": "marginal maximum likelihood",
     "generalized": "generalized least squares",
     "full": "weighted least squares",

@@ -7,16 +7,20 @@ import numpy as np
 
 from semkit.algebra.dense import Array, diagonal, unit_scale
 from semkit.data.coding import CodedRows
+from semkit.data.sample import Sample
 from semkit.errors import ModelError, OptionError
+from semkit.estimation.signs import aligned
 from semkit.estimation.solution import Solution
+from semkit.estimation.solve import solve_from
 from semkit.graph.levels import Slope
 from semkit.inference.analysis import Analysis, on_first_use
 from semkit.inference.measures import likelihood_measures
 from semkit.inference.residuals import bentler, bollen, raw
 from semkit.inference.scoring import Request, Scores
 from semkit.lisrel.moments import Moments
-from semkit.messages import Problem, Section, listing
+from semkit.messages import Problem, Section, WriteUp, listing
 from semkit.results.formats import rounded
+from semkit.twolevel.assembly import objective_for, unrestricted_fit
 from semkit.twolevel.likelihood import Posterior
 from semkit.twolevel.measures import tested_measures
 from semkit.twolevel.objective import LevelPoint
@@ -106,6 +110,27 @@ class LevelAnalysis(Analysis):
 
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         return level_scores(self.state, self.slopes, rows, request)
+
+    def refit(self, sample: Sample) -> LevelAnalysis:
+        """A draw has its own saturated model, from which the covariates' moments are copied."""
+        numbers = range(sum(cases.units for cases in sample.cases))
+        data, best, _ = unrestricted = unrestricted_fit(sample, self.table.roles, self.options, numbers)
+        objective = objective_for(self.table, self.slopes, sample, unrestricted)
+        solution = solve_from(objective, self.state.theta, self.options.max_iter)
+        solution = replace(solution, point=aligned(objective, solution.point, self.state))
+        return LevelAnalysis(replace(self.setting, sample=sample), solution, (), data, best, self.slopes)
+
+    def write_up(self) -> WriteUp:
+        sentences = [f"The model had two levels: within and between the clusters of {self.options.cluster}."]
+        within, between = self.table.roles[:2]
+        if both := [name for name in within.observed if name in between.observed]:
+            sentences.append(f"Latent parts at the two levels made up {listing(both)}.")
+        if slopes := [f"{slope.outcome} on {slope.covariate}" for slope in self.slopes]:
+            noun, verb = ("slopes", "were") if len(slopes) > 1 else ("slope", "was")
+            sentences.append(
+                f"The {noun} of {listing(slopes)} {verb} random, so there was no χ² test of fit."
+            )
+        return WriteUp(sentences)
 
     def sections(self) -> Iterator[Section]:
         if self.slopes:

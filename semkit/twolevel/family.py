@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from semkit.algebra.dense import Array, Index, diagonal
+from semkit.algebra.dense import diagonal
 from semkit.data.frames import sample_from_rows
 from semkit.data.rows import Rows
-from semkit.data.sample import Sample, in_group
+from semkit.data.sample import Sample
 from semkit.errors import DataError, OptionError
 from semkit.estimation.setting import Setting
 from semkit.estimators import Facts, resolve
@@ -17,19 +17,13 @@ from semkit.graph import checks
 from semkit.graph.build import refuse_unsupported
 from semkit.graph.groups import idle_requests
 from semkit.graph.levels import Slope, has_levels, level_blocks, slopes_in, without_levels
-from semkit.graph.paths import Roles
 from semkit.graph.table import ParameterTable
 from semkit.inference.covariance import FEW_CLUSTERS
-from semkit.lisrel.moments import Moments
-from semkit.lisrel.structure import Structure, compile_model
 from semkit.messages import Problem, counted
 from semkit.options import Options
 from semkit.preparation import Job, read
 from semkit.twolevel.analysis import LevelAnalysis
-from semkit.twolevel.clusters import batches_of
-from semkit.twolevel.margins import margins_of, require_constant, terms_of
-from semkit.twolevel.objective import Group, LevelObjective
-from semkit.twolevel.saturated import Clustered, saturated
+from semkit.twolevel.assembly import objective_for, unrestricted_fit
 from semkit.twolevel.solving import solved
 from semkit.twolevel.table import level_table, require_meaning, table_problems
 
@@ -51,21 +45,15 @@ def analyse(job: Job) -> LevelAnalysis:
     _require_slope_covariates(rows, slopes, options)
     sample = _sample(rows, options)
     roles = tuple(block.roles for block in blocks)
-    data, start = _clustered(
-        sample, roles, options, pd.unique(frame[columns[job.options.cluster]].dropna()).tolist()
-    )
-    best = saturated(data, start)
-    moments = best.moments
+    labels = pd.unique(frame[columns[job.options.cluster]].dropna()).tolist()
+    data, best, _ = unrestricted = unrestricted_fit(sample, roles, options, labels)
 
     variances = [
         {name: variance for name, variance in zip(sample.variables, row, strict=True) if name in own.observed}
-        for own, row in zip(roles, diagonal(moments.cov).tolist(), strict=True)
+        for own, row in zip(roles, diagonal(best.moments.cov).tolist(), strict=True)
     ]
     table = level_table(blocks, slopes, job.syntax.formulas, options, sample.groups, variances)
-    structure = _compiled(_with_slope_starts(table, slopes, sample), sample, moments)
-    groups = _groups(sample, roles, slopes) if slopes else data.groups
-    level = best.proper.loglik if best.proper.converged else 0.0
-    objective = LevelObjective(structure, groups, sample.total, _for_starts(moments, start), level)
+    objective = objective_for(_with_slope_starts(table, slopes, sample), slopes, sample, unrestricted)
     values = sum(int((~np.isnan(cases.values)).sum()) for cases in sample.cases)
     solution, problems = solved(objective, slopes, values if slopes else data.elements, options.max_iter)
 
@@ -122,54 +110,6 @@ def _sample(rows: Rows, options: Options) -> Sample:
     return replace(sample, part_moments=parts)
 
 
-def _rows(sample: Sample) -> Iterator[tuple[Array, Index]]:
-    """Yield each group's values (n, v) and clusters."""
-    for cases in sample.cases:
-        assert cases.clusters is not None
-        yield cases.values.T + cases.origin, cases.clusters
-
-
-def _groups(sample: Sample, roles: Sequence[Roles], slopes: Sequence[Slope]) -> list[Group]:
-    groups = []
-    for g, (values, clusters) in enumerate(_rows(sample)):
-        terms = terms_of(sample.variables, roles[2 * g], roles[2 * g + 1], slopes)
-        groups.append(Group(terms, tuple(batches_of(values, clusters, terms))))
-    return groups
-
-
-def _clustered(
-    sample: Sample, roles: tuple[Roles, ...], options: Options, labels: Sequence[object]
-) -> tuple[Clustered, Moments]:
-    """Check the data against the levels, and return them with rough moments for each block."""
-    names = sample.variables
-    at = np.array([[name in own.observed for name in names] for own in roles])
-    fixed = np.array([[name in own.covariates for name in names] for own in roles]) & bool(options.fixed_x)
-    _require_nested(sample, labels)
-    margins = []
-    for g, (values, clusters) in enumerate(_rows(sample)):
-        alone = np.flatnonzero(at[2 * g + 1] & ~at[2 * g])
-        require_constant(values[:, alone], clusters, [names[i] for i in alone], labels)
-        margins.append(margins_of(values, clusters, names, at[2 * g : 2 * g + 2], in_group(sample.groups, g)))
-    cov, mean, covered = map(
-        np.concatenate, zip(*((*m.moments[:2], m.covered) for m in margins), strict=True)
-    )
-    return Clustered(names, roles, _groups(sample, roles, ()), sample.total, covered, fixed), Moments(
-        cov, mean
-    )
-
-
-def _require_nested(sample: Sample, labels: Sequence[object]) -> None:
-    """Groups are independent, so the rows of a cluster cannot be shared out among them."""
-    if len(sample.cases) > 1:
-        found = np.concatenate([np.unique(np.asarray(cases.clusters)) for cases in sample.cases])
-        for shared in np.flatnonzero(np.bincount(found) > 1)[:1]:
-            raise DataError(
-                f"Cluster {labels[shared]} has rows in more than one group, but group= must divide whole "
-                "clusters. If groups reuse the same numbers, give each cluster its own; if the group varies "
-                "within clusters, use it as a covariate under level: 1."
-            )
-
-
 def _with_slope_starts(table: ParameterTable, slopes: Sequence[Slope], sample: Sample) -> ParameterTable:
     """Start each slope with a variance that accounts for a small part of its outcome's."""
     variances, squares = diagonal(sample.cov)[0], diagonal(sample.cov)[0] + sample.mean[0] ** 2
@@ -184,22 +124,6 @@ def _with_slope_starts(table: ParameterTable, slopes: Sequence[Slope], sample: S
         for row in table.rows
     )
     return replace(table, rows=tuple(rows)) if slopes else table
-
-
-def _compiled(table: ParameterTable, sample: Sample, moments: Moments) -> Structure:
-    """A variable that a level lacks is padded with its own variance, by which its products are scaled."""
-    structure = compile_model(table, sample.variables, moments)
-    offset = structure.map.offset.copy()
-    for block, roles in enumerate(table.roles):
-        for i, name in enumerate(sample.variables):
-            if name not in roles.observed:
-                offset[block, structure.layout.slots[name, "~~", name]] = sample.cov[block // 2, i, i]
-    return replace(structure, map=replace(structure.map, offset=offset))
-
-
-def _for_starts(moments: Moments, rough: Moments) -> Moments:
-    """The saturated matrix of level 2 can be singular, which no start should be."""
-    return moments._replace(cov=0.9 * moments.cov + 0.1 * rough.cov)
 
 
 def _few_clusters(sample: Sample, options: Options) -> Iterator[Problem]:
