@@ -13,7 +13,7 @@ from scipy import special
 from semkit.errors import ModelError, OptionError
 from semkit.inference.analysis import Analysis
 from semkit.results.tables import NOT_CONVERGED, require_level
-from semkit.results.trajectories import Process, Trajectory, processes_in, trajectory
+from semkit.results.trajectories import Process, Trajectory, in_counts, processes_in, trajectory
 from semkit.templates.arguments import names, one_for_each_wave, rising
 
 FITTED, INDIVIDUAL = "#0b5394", "#b5b5b5"  # They stay apart in grey print too.
@@ -42,7 +42,7 @@ def trajectory_figure(
             place = lines * len(processes), columns, i * lines * columns + j + 1
             axes = figure.add_subplot(*place, sharex=first, sharey=first)
             first = first or axes
-            shown = trajectory(analysis, process, block, times)
+            shown = in_counts(analysis, process, block, trajectory(analysis, process, block, times))
             _draw_individuals(axes, shown, individuals, random)
             _draw_means(axes, shown, level)
             label_axes(axes, shown, *labels, is_leftmost=j % columns == 0)

@@ -18,7 +18,6 @@ from semkit.publishing.options import Look
 from semkit.publishing.parameters import block_name, parameter_name
 from semkit.results import tables
 from semkit.results.matrices import residual_moments
-from semkit.results.trajectories import processes_in
 
 _MOST_BLOCKS, _MOST_INTERVALS, _MOST_VARIABLES = 6, 120, 60  # Beyond these, a figure cannot be read.
 
@@ -69,11 +68,10 @@ def _trajectories(analysis: Analysis, look: Look) -> Iterator[Picture]:
         return
     title, level = "Fitted and Observed Mean Trajectories", look.level or 0.95
     try:
-        processes_in(analysis, None)
-    except ModelError:
-        yield Picture(title, b"", "No factor looks like the level of a curve.")
-        return
-    yield _drawn(title, partial(trajectory_figure, analysis, blocks, None, None, 0, 0, level, (None, None)))
+        draw = partial(trajectory_figure, analysis, blocks, None, None, 0, 0, level, (None, None))
+        yield _drawn(title, draw)
+    except ModelError as refusal:
+        yield Picture(title, b"", str(refusal).partition(". ")[0].removesuffix(".") + ".")
 
 
 def _residuals(analysis: Analysis, look: Look) -> Iterator[Picture]:

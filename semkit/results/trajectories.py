@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import networkx as nx
 import numpy as np
 from numpy.polynomial.polynomial import polyvander
 
@@ -13,7 +14,10 @@ from semkit.errors import ModelError, OptionError
 from semkit.graph.table import Parameter, Status
 from semkit.inference.analysis import Analysis
 from semkit.lisrel.moments import Tangent, node_columns
-from semkit.messages import suggestion
+from semkit.marginal.frozen import path_network
+from semkit.marginal.sample import COUNTS
+from semkit.messages import listing, suggestion
+from semkit.results.counts import log_expected_counts
 from semkit.syntax.expressions import names_in
 
 _POINTS = 120  # Enough for a curve to look smooth
@@ -56,18 +60,20 @@ def processes_in(analysis: Analysis, outcomes: Sequence[str] | None) -> list[Pro
             raise OptionError(
                 f"outcomes has {name!r}, which is not an observed variable of the model. {advice}"
             )
-    found = {}
+    found: dict[tuple[str, ...], Process] = {}
     for own in _loadings(analysis, 0).values():
         markers = tuple(roles.indicators.get(wave, (wave,))[0] for wave in own)
         is_level = all(row.status is Status.FIXED and row.value == 1 and not row.data for row in own.values())
         if is_level and len(own) > 1 and set(markers) <= set(roles.observed):
             found[markers] = Process(tuple(own), markers)
     if outcomes is not None:
-        return [found.get(tuple(outcomes), Process(tuple(outcomes), tuple(outcomes)))]
+        found = {(): found.get(tuple(outcomes), Process(tuple(outcomes), tuple(outcomes)))}
     if not found:
         raise ModelError(
             "No factor looks like the level of a curve. Name the repeated measures in outcomes=[...]."
         )
+    for process in found.values():
+        _require_linear(analysis, process)
     return list(found.values())
 
 
@@ -108,6 +114,36 @@ def trajectory(analysis: Analysis, process: Process, block: int, times: Sequence
         stated is not None,
         is_ordinal,
     )
+
+
+def in_counts(analysis: Analysis, process: Process, block: int, shown: Trajectory) -> Trajectory:
+    """Put a curve of mean log rates on the scale of the counts themselves. Other curves stay as they are."""
+    families = dict(analysis.options.family)
+    is_count = [families.get(name) in COUNTS for name in process.outcomes]
+    if not any(is_count):
+        return shown
+    if not all(is_count):
+        raise ModelError("Some of the repeated measures are counts and some are not. Give them one family.")
+    assert shown.ticks is not None  # Links do not go with data().
+    grid, curve = _through(shown.ticks, log_expected_counts(analysis, block, process.outcomes))
+    mean, slopes, covariance = np.exp(curve[:, 0]), curve[:, 1:].T, analysis.covariance
+    spread = np.nan if covariance is None else np.sqrt((slopes * (covariance @ slopes)).sum(0).clip(0))
+    return shown._replace(curve=np.array([grid, mean, mean * spread]))
+
+
+def _require_linear(analysis: Analysis, process: Process) -> None:
+    """The matrices hold a variable's mean only if nothing but normal variables and covariates leads to it."""
+    families, state = dict(analysis.options.family), analysis.state
+    if not set(process.outcomes) <= set(analysis.sample.variables):  # They are its categories.
+        raise ModelError("A nominal variable has no mean to draw. See fit.estimates() for its logits.")
+    for block, roles in enumerate(analysis.table.roles):
+        network = path_network(state.structure, state.values[block] != 0)
+        causes = set().union(*(nx.ancestors(network, name) for name in process.outcomes))
+        if bending := sorted(causes & {*families, *roles.latent_products}):
+            raise ModelError(
+                f"The curve depends on {listing(bending)}, and the mean of a latent product or of a predictor "
+                "with a link is not drawn. Plot the means of semkit.simulate(fit, n) instead."
+            )
 
 
 def node_means(analysis: Analysis, block: int) -> Array:
