@@ -11,6 +11,7 @@ from semkit.diagram.wording import edge_text
 from semkit.graph.levels import slope_of
 from semkit.graph.paths import arrow
 from semkit.graph.table import Status
+from semkit.mixture.blocks import is_membership
 
 # Beyond this many covariates, the arcs between them bury the model, and they are not part of it.
 _MOST_COVARIATES = 3
@@ -55,6 +56,7 @@ class Panel:
     variables: dict[str, Variable]
     links: tuple[Link, ...]
     omitted: tuple[str, ...]  # The kinds of parameter that the model has and the picture does not
+    keys: tuple[str, ...] = ()  # Sentences for the caption, on what is drawn in a special way
 
 
 def panels(terms: Sequence[Term], shapes: Mapping[str, str], style: Style) -> list[Panel]:
@@ -121,7 +123,10 @@ def _left_out(term: Term, kind: Kind, latent: bool, covariates: int, style: Styl
         return "" if few else f"covariates' {option}"
     # Before fitting, an intercept that was written out is something the author wants seen.
     written = term.parameter.line and style.show == "labels"
-    return "observed intercepts" if kind is Kind.MEAN and not (latent or written) else ""
+    if kind is Kind.MEAN and "latent_class" in dict(term.block) and is_membership(term.parameter.lhs):
+        return "the intercepts of the classes' logits"
+    is_notable = latent or written or term.tells_classes_apart
+    return "observed intercepts" if kind is Kind.MEAN and not is_notable else ""
 
 
 def _pure_indicators(terms: Sequence[Term], latent: Collection[str]) -> set[str]:
@@ -133,6 +138,10 @@ def _pure_indicators(terms: Sequence[Term], latent: Collection[str]) -> set[str]
 
 def _variable(name: str, shape: str, thresholds: Sequence[Term], style: Style) -> Variable:
     own = [term for term in thresholds if term.parameter.lhs == name]
-    lines = [f"τ{k} = {edge_text(term, style)}".replace("\n", " ") for k, term in enumerate(own, 1)]
+    symbols = (term.parameter.rhs.replace("t", "τ") for term in own)  # g is a guessing probability.
+    lines = [
+        f"{x} = {edge_text(term, style)}".replace("\n", " ") for x, term in zip(symbols, own, strict=True)
+    ]
+    cuts = sum(term.parameter.rhs != "g" for term in own)
     detail = "\n".join(lines) if style.thresholds else ""
-    return Variable(name, style.names.get(name, name), shape, len(own) + 1 if own else 0, detail)
+    return Variable(name, style.names.get(name, name), shape, cuts + 1 if cuts else 0, detail)

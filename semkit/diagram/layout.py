@@ -119,4 +119,5 @@ def _caption(panels: Sequence[Panel], style: Style) -> str:
     omitted = dict.fromkeys(kind for panel in panels for kind in panel.omitted)
     dashed = any(link.fixed for panel in panels for link in panel.links)
     ordinal = any(variable.categories for panel in panels for variable in panel.variables.values())
-    return caption(style, omitted, dashed=dashed, ordinal=ordinal) if style.caption else ""
+    keys = dict.fromkeys(key for panel in panels for key in panel.keys)
+    return caption(style, omitted, keys, dashed=dashed, ordinal=ordinal) if style.caption else ""

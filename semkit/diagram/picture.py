@@ -1,13 +1,14 @@
 """The diagram that users hold, and the two ways to make one."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
 from semkit.diagram.content import ends, panels
 from semkit.diagram.dot import to_dot
 from semkit.diagram.layout import draw_panels, page
+from semkit.diagram.special import redrawn, special_in
 from semkit.diagram.style import Style, number_between, read_style, require_variables
 from semkit.diagram.terms import Term, chosen_terms, estimated_terms, latent_shapes, stated_terms
 from semkit.diagram.tikz import to_tikz
@@ -27,12 +28,21 @@ _MOST_PIXELS = 80e6  # Beyond this, image viewers begin to refuse a file.
 class Diagram:
     """A path diagram, laid out once for every format. It shows itself in a notebook."""
 
-    def __init__(self, terms: Sequence[Term], syntax: Syntax, style: Style, warning: str = "") -> None:
-        terms = chosen_terms(terms, style.only)
-        content = panels(terms, latent_shapes(syntax), style)
-        require_variables("names", style.names, dict.fromkeys(name for term in terms for name in ends(term)))
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        syntax: Syntax,
+        style: Style,
+        warning: str = "",
+        families: Iterable[tuple[str, str]] = (),
+    ) -> None:
+        special = special_in(terms, syntax, dict(families))
+        terms = chosen_terms(special.marked(terms), style.only)
+        content = redrawn(panels(terms, latent_shapes(syntax), style), special, style)
+        known = dict.fromkeys(special.whole(name)[0] for term in terms for name in ends(term))
+        require_variables("names", style.names, known)
         require_variables("pin", style.pin, dict.fromkeys(name for x in content for name in x.variables))
-        if style.thresholds and not any(v.detail for panel in content for v in panel.variables.values()):
+        if style.thresholds and not any(v.categories for panel in content for v in panel.variables.values()):
             raise OptionError("thresholds=True, but the diagram has no ordinal variable. Remove it.")
         self._drawings = draw_panels(content, style)
         self.scene = page(content, self._drawings, warning, style)
@@ -105,4 +115,4 @@ def fit_diagram(fit: Fit, parameters: Sequence[Parameter], given: Mapping[str, A
     if style.means and not (table["op"] == "~1").any():
         raise OptionError("means=True, but the fit has no means. Fit it with meanstructure=True.")
     warning = "" if fit.converged else f"{NOT_CONVERGED}: these values are not estimates."
-    return Diagram(estimated_terms(table, parameters), fit.model.syntax, style, warning)
+    return Diagram(estimated_terms(table, parameters), fit.model.syntax, style, warning, fit.options.family)

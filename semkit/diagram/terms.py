@@ -32,6 +32,7 @@ class Term(NamedTuple):
     pvalue: float = math.nan
     ci_lower: float = math.nan
     ci_upper: float = math.nan
+    tells_classes_apart: bool = False  # It is a normal variable's intercept, and differs by class.
 
     @property
     def panel(self) -> str:
@@ -51,7 +52,7 @@ def estimated_terms(frame: pd.DataFrame, parameters: Sequence[Parameter]) -> lis
             row,
             tuple((kind, label_text(record[kind])) for kind in kinds),
             parameter._replace(label=record["label"]),
-            *(float(record[column]) for column in Term._fields[3:]),
+            *(float(record[column]) for column in Term._fields[3:8]),
         )
         for row, (parameter, record) in enumerate(zip(parameters, records, strict=True))
     ]

@@ -51,7 +51,9 @@ def _signed(number: str) -> str:
     return number.replace("-", "−")
 
 
-def caption(style: Style, omitted: Collection[str], *, dashed: bool, ordinal: bool) -> str:
+def caption(
+    style: Style, omitted: Collection[str], keys: Collection[str], *, dashed: bool, ordinal: bool
+) -> str:
     """Say which metric the picture shows, which conventions it uses and what it leaves out."""
     detail = {"se": " with standard errors", "ci": f" with {100 * style.level:.4g}% confidence intervals"}
     moments = [item.removeprefix("covariates' ") for item in omitted if item.startswith("covariates' ")]
@@ -63,6 +65,7 @@ def caption(style: Style, omitted: Collection[str], *, dashed: bool, ordinal: bo
         ", ".join(f"{s} p < {limit}" for limit, s in _STARS[::-1]).replace(" ", "\xa0") + ".": style.stars,
         "Dashed paths are fixed.": dashed,
         "Divided boxes are ordinal, with a cell for each category.": ordinal,
+        **dict.fromkeys(keys, True),
         f"Not\xa0shown: {'; '.join(left_out)}.": bool(left_out),
     }
     return " ".join(sentence for sentence, applies in sentences.items() if applies)

@@ -45,7 +45,8 @@ class Publishing(View):
     ) -> None:
         """Write one HTML file with problems, methods, tables and figures, but no respondent's row.
 
-        `diagram` takes the place of the default one, which is standardized unless the model is of growth.
+        `diagram` takes the place of the default one, which is standardized unless the model is of growth
+        or has variables without a standardized scale, such as counts.
         """
         extension_of(path, (".html", ".htm"), "a report")
         look = read_look({"title": title, "names": names, "digits": digits, "level": level})
@@ -55,7 +56,9 @@ class Publishing(View):
             name for roles in self._analysis.table.roles for name in (*roles.observed, *roles.latent)
         }
         labels = {name: printable(text) for name, text in look.names.items() if name in variables}
-        show = "estimates" if self._analysis.options.kind == "growth" else "standardized"
+        options = self._analysis.options
+        has_scales = all(kind in ("ordinal", "guessing") for _, kind in options.family)
+        show = "standardized" if has_scales and options.kind != "growth" else "estimates"
         try:
             diagram = diagram or cast(Any, self).diagram(show=show, names=labels)
             picture = Picture("Path Diagram", diagram.svg().encode())
