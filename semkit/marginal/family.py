@@ -23,9 +23,9 @@ from semkit.marginal.problems import coding_notes
 from semkit.marginal.search import MarginalSolution, Search
 from semkit.marginal.start import Rough, fading_markers, first_point, rough_moments
 from semkit.marginal.strata import strata_of
-from semkit.messages import counted, listing
+from semkit.messages import Problem, counted, listing
 from semkit.options import Options
-from semkit.preparation import Inputs, Job, tabulate
+from semkit.preparation import Inputs, Job, Prepared, tabulate
 from semkit.syntax.statements import Syntax
 
 NAME = "Marginal ML (MML)"
@@ -42,6 +42,11 @@ def applies(job: Job) -> bool:
 
 
 def analyse(job: Job) -> MarginalAnalysis:
+    (table, sample, options, problems), families = prepare(job)
+    return fitted(table, families, sample, options, problems)
+
+
+def prepare(job: Job) -> tuple[Prepared, dict[str, Family]]:
     if job.options.estimator not in (None, "MML"):
         raise OptionError(
             f"A product of latent variables needs estimator='MML', not {job.options.estimator!r}. Remove it; "
@@ -51,7 +56,16 @@ def analyse(job: Job) -> MarginalAnalysis:
     sample, options, columns = read_linked(job, NAME)
     families = families_of(options, sample.categories)
     blocks = linked_blocks(job.syntax, families, sample, sample.groups)
-    table, _, _, problems = tabulate(job.syntax, Inputs(blocks, sample, options, columns))
+    return tabulate(job.syntax, Inputs(blocks, sample, options, columns)), families
+
+
+def fitted(
+    table: ParameterTable,
+    families: Mapping[str, Family],
+    sample: Sample,
+    options: Options,
+    problems: list[Problem],
+) -> MarginalAnalysis:
     objective, rough = objective_for(table, families, sample, options)
     _require_categories(objective.structure, families, sample)
     solution = _solved(objective, rough, options.max_iter)
