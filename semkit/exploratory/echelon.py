@@ -38,7 +38,7 @@ def echelon_table(
         if rotation:
             zeros += [(block, (f, "=~", items[i])) for j, i in enumerate(anchors) for f in factors[j + 1 :]]
             zeros += [(block, canonical(a, "~~", b)) for a, b in combinations(factors, 2)]
-    by_leader = {table.leaders[index[key]]: value for key, value in starts.items()}
+    by_leader = {table.leaders[index[key]]: value for key, value in starts.items() if key in index}
     exploratory = {(m.block, f) for s in sets for m in s.members for f in m.factors}
     rows = list(table.rows)
     for i, row in enumerate(rows):

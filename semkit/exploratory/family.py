@@ -1,57 +1,44 @@
-"""The family of moment structures with efa() blocks."""
+"""The family of models with efa() blocks."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from semkit.algebra.dense import Array
 from semkit.data.sample import Sample
-from semkit.errors import DataError, OptionError
+from semkit.errors import OptionError
 from semkit.estimation.catalogue import DISCREPANCIES
 from semkit.estimation.objective import MomentObjective
 from semkit.estimation.setting import Setting
 from semkit.estimation.solution import MomentSolution
 from semkit.estimation.solve import solve
-from semkit.exploratory.blocks import Factors, FactorSet, factor_sets, factors_in, rotated_table, without_efa
+from semkit.exploratory import linked
+from semkit.exploratory.blocks import Factors, factor_sets, factors_in, rotated_table, without_efa
 from semkit.exploratory.echelon import echelon_table
 from semkit.exploratory.methods import read_request
-from semkit.exploratory.report import heywood_cases, rotation_problems, rotation_sections, rotation_sentences
+from semkit.exploratory.rotated import Rotated
 from semkit.exploratory.rotation import Search
-from semkit.exploratory.solution import aligned, rotate, solution_at
+from semkit.exploratory.solution import aligned, rotate
 from semkit.exploratory.turning import require_rotatable
 from semkit.graph.table import ParameterTable
-from semkit.inference.analysis import Analysis, on_first_use
 from semkit.inference.moments import MomentAnalysis
 from semkit.lisrel.structure import State, compile_model
-from semkit.messages import Problem, Section, WriteUp
+from semkit.marginal import family as marginal
+from semkit.messages import Problem
 from semkit.options import Options
 from semkit.preparation import Job, prepare
 
 
-@dataclass(frozen=True, eq=False)
-class RotatedAnalysis(MomentAnalysis):
-    unrotated: MomentSolution  # Of the identified model, which is the one to refit
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RotatedAnalysis(Rotated, MomentAnalysis):
+    solution: MomentSolution
+    unrotated: MomentSolution
     factors: Factors
-    sets: tuple[FactorSet, ...]
-    searches: tuple[Search, ...]  # One for each set that is rotated
 
-    @on_first_use
-    def problems(self) -> tuple[Problem, ...]:
-        if self.unrotated.converged and not self.solution.converged:
-            return (*rotation_problems(self.table, self.sets, self.searches), *self.input_problems)
-        return MomentAnalysis.problems.func(self)
+    @property
+    def identified(self) -> MomentSolution:
+        return self.unrotated
 
-    def solution_problems(self) -> Iterable[Problem]:
-        yield from heywood_cases(self.state, self.sets)
-        yield from super().solution_problems()
-        yield from rotation_problems(self.table, self.sets, self.searches)
-
-    def sections(self) -> Iterator[Section]:
-        return rotation_sections(self, self.sets, self.searches)
-
-    def write_up(self) -> WriteUp:
-        return WriteUp(list(rotation_sentences(self.sets)))
+    def reported(self, draws: State) -> Array:
+        return aligned(draws, self.state, self.rotating) if self.rotating else draws.theta
 
     def unscaled_factors(self, block: int) -> set[str]:
         """Only a bifactor rotation's general factor is one of all its items."""
@@ -66,31 +53,13 @@ class RotatedAnalysis(MomentAnalysis):
     def restated(self, table: ParameterTable, sample: Sample, options: Options) -> RotatedAnalysis:
         return _analyse(table, sample, options, [], self.factors)
 
-    def aligned_with(self, other: Analysis) -> RotatedAnalysis:
-        rotating = [s for s in self.sets if s.rotation]
-        if not rotating:
-            return self
-        own = self.unrotated.structure.at(self.unrotated.point.theta[None])
-        theta = aligned(own, other.state, rotating)[0]
-        if np.isnan(theta).any():
-            raise DataError("One fit cannot be rotated to match the first. Try fewer factors, or a target.")
-        return replace(self, solution=solution_at(theta, self.unrotated, self.solution.objective, rotating))
-
-    @property
-    def identified(self) -> MomentSolution:
-        return self.unrotated
-
-    def reported(self, draws: State) -> Array:
-        rotating = [s for s in self.sets if s.rotation]
-        return aligned(draws, self.state, rotating) if rotating else draws.theta
-
 
 def applies(job: Job) -> bool:
     asked = job.options.rotation is not None or job.options.rotation_args is not None
     return asked or any(statement.efa is not None for statement in job.syntax.statements)
 
 
-def analyse(job: Job) -> RotatedAnalysis:
+def analyse(job: Job) -> Rotated:
     factors = factors_in(job.syntax)
     if not factors:
         raise OptionError(
@@ -99,8 +68,10 @@ def analyse(job: Job) -> RotatedAnalysis:
         )
     if job.options.effect_coding:
         raise OptionError("effect_coding does not go with efa(), whose factors have variance 1. Remove it.")
-    request = read_request(job.options)
-    table, sample, options, problems = prepare(job._replace(syntax=without_efa(job.syntax)))
+    request, job = read_request(job.options), job._replace(syntax=without_efa(job.syntax))
+    if marginal.applies(job):
+        return linked.analyse(job, factors, request)
+    table, sample, options, problems = prepare(job)
     return _analyse(table, sample, replace(options, rotation=request.name), problems, factors)
 
 
@@ -121,4 +92,12 @@ def _analyse(
     if rotating and unrotated.converged:
         solution, searches = rotate(unrotated, rotated, rotating)
     found = (*sample.problems, *problems)
-    return RotatedAnalysis(setting, solution, found, unrotated, factors, sets, tuple(searches))
+    return RotatedAnalysis(
+        setting=setting,
+        solution=solution,
+        input_problems=found,
+        unrotated=unrotated,
+        sets=sets,
+        searches=tuple(searches),
+        factors=factors,
+    )
