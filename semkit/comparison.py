@@ -20,13 +20,14 @@ from semkit.inference.comparability import (
     with_means,
 )
 from semkit.inference.difference import METHODS, Nested, methods_for, plain_difference
-from semkit.inference.moments import MomentAnalysis, of_moments
+from semkit.inference.moments import MomentAnalysis
 from semkit.inference.nesting import embedding
 from semkit.messages import listing, suggestion
 
 _COLUMNS = ["df", "chisq", "chisq_diff", "df_diff", "pvalue", "aic", "bic", "method", "note"]
 _NOISE = 0.05  # What numerical integration may add to twice a log-likelihood
 _ROUNDING = 1e-4  # Of a chi-square
+_UNVERIFIED = "Nesting in {} could not be verified; the test holds only if it is nested."
 
 
 class _Entry(NamedTuple):
@@ -53,6 +54,16 @@ def compare(*fits: Fit | Mapping[str, Fit], method: str | None = None, **named: 
     table = (
         _by_moments(moments, method) if len(moments) == len(analyses) else _by_likelihoods(analyses, method)
     )
+    return table if table["note"].any() else table.drop(columns="note")
+
+
+def compare_nested(fits: Mapping[str, Fit]) -> pd.DataFrame:
+    """As compare(), for models that are nested by construction, so that no doubt of it needs a note."""
+    table = compare(fits)
+    if "note" not in table:
+        return table
+    for name in fits:
+        table["note"] = table["note"].str.replace(_UNVERIFIED.format(repr(name)), "").str.strip()
     return table if table["note"].any() else table.drop(columns="note")
 
 
@@ -104,7 +115,7 @@ def _ratio_step(name: str, loose: Analysis, tight: Analysis, scaled: bool) -> di
         return {"df_diff": test.df, "method": "none", "note": obstacle}
     notes = [note, *ratios.edge_notes(loose, tight)]
     if not ratios.is_restriction(loose, tight):
-        notes.insert(0, f"Nesting in {name!r} could not be verified; the test holds only if it is nested.")
+        notes.insert(0, _UNVERIFIED.format(repr(name)))
     cells = {"chisq_diff": test.statistic, "df_diff": test.df, "pvalue": test.pvalue}
     return cells | {"method": method, "note": " ".join(filter(None, notes))}
 
@@ -124,12 +135,6 @@ def _named(fits: tuple[Fit | Mapping[str, Fit], ...], named: Mapping[str, Fit]) 
     for number, fit in enumerate(fits, start=1):
         yield from fit.items() if isinstance(fit, Mapping) else [(f"model {number}", fit)]
     yield from named.items()
-
-
-def converged_analyses(fits: Iterator[tuple[str, Any]]) -> dict[str, MomentAnalysis]:
-    """As converged(), for fits that must have a moment structure."""
-    remedy = "Fit the steps one by one and pass them to compare(), or scan the items with dif()."
-    return {name: of_moments(each, "Ladders of invariance", remedy) for name, each in converged(fits).items()}
 
 
 def converged(fits: Iterator[tuple[str, Any]]) -> dict[str, Analysis]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Unpack
 import pandas as pd
 
 from semkit.algebra.threads import threads_for
-from semkit.comparison import compare, converged_analyses
+from semkit.comparison import compare, compare_nested, converged
 from semkit.data.files import DataLike, as_frame
 from semkit.errors import (
     ConvergenceError,
@@ -20,18 +20,20 @@ from semkit.errors import (
     SemkitError,
     SemkitWarning,
 )
+from semkit.exploratory.blocks import factors_in
 from semkit.fit import Fit
 from semkit.fitting import ModelLike, cfa
 from semkit.graph.blocks import block_labels
+from semkit.graph.groups import kind_of
 from semkit.graph.table import ParameterTable, Status
-from semkit.inference.moments import of_moments
+from semkit.inference.moments import MomentAnalysis, of_moments
 from semkit.inference.score import release_tests
 from semkit.messages import listing
 from semkit.model import Model
 from semkit.options import FitOptions, read_options
 from semkit.results.document import Summary
 from semkit.results.formats import count
-from semkit.results.ladder_sections import ladder_sections
+from semkit.results.ladder_sections import Search, ladder_sections
 from semkit.results.versions import best_version
 from semkit.syntax.printer import quoted
 from semkit.syntax.statements import Key
@@ -81,10 +83,12 @@ def invariance(
 def _ladder(configural: Fit) -> tuple[dict[str, _Step], list[str]]:
     """Return the steps that can be tested (Wu and Estabrook, 2016), and why the others are left out."""
     roles, model = configural._analysis.table.roles, configural.model
-    if len(roles) < 2:
+    if len(configural.groups) < 2:
         raise OptionError("invariance() needs at least two groups. Pass group='column'.")
     if not any(block.indicators for block in roles):
         raise ModelError("invariance() tests a measurement model, but this one has no =~. Use compare().")
+    if any(block.linked for block in roles):
+        return _linked_ladder(configural)
     thresholds = {name: count for block in roles for name, count in block.thresholds.items()}
     binary = [name for name, count in thresholds.items() if count == 1]
     rescaled = _with_free_scales(configural, binary)
@@ -105,6 +109,18 @@ def _ladder(configural: Fit) -> tuple[dict[str, _Step], list[str]]:
         del steps["strict"]
         notes.append("There is no strict step: to equate residual variances, pass parameterization='theta'.")
     return steps, notes
+
+
+def _linked_ladder(configural: Fit) -> tuple[dict[str, _Step], list[str]]:
+    """A link fixes each item's scale, so loadings are tested first, and thresholds stand for intercepts."""
+    table, model = configural._analysis.table, configural.model
+    kinds = {kind_of(row, table.roles[row.block]) for row in table.rows if row.status is Status.FREE}
+    scalar = ("loadings", *(word for word in ("thresholds", "intercepts") if word in kinds))
+    steps = {"metric": _Step(model, ("loadings",)), "scalar": _Step(model, scalar)}
+    roles = table.roles[0]
+    if all(item in (*roles.linked, *roles.latent) for items in roles.indicators.values() for item in items):
+        return steps, ["There is no strict step: under a link, items have no residual variances."]
+    return steps | {"strict": _Step(model, (*scalar, "residuals"))}, []
 
 
 def _with_free_scales(configural: Fit, binary: Sequence[str]) -> Model:
@@ -141,12 +157,15 @@ class Invariance:
         self.alpha = alpha
         self._notes, self._refit = tuple(notes), refit
         self._before = {step: fits[earlier] for earlier, step in pairwise(fits)}
-        converged_analyses(iter(fits.items()))  # The indices and score tests need moments.
-        self._table = _with_indices(compare(fits), fits)
+        self._has_moments = all(isinstance(fit._analysis, MomentAnalysis) for fit in fits.values())
+        self._table = _with_indices(compare(fits), fits) if self._has_moments else compare_nested(fits)
 
     @property
     def table(self) -> pd.DataFrame:
-        """As compare(), with CFI, RMSEA, SRMR and their changes; a suffix marks robust or scaled ones."""
+        """As compare(), with CFI, RMSEA, SRMR and their changes; a suffix marks robust or scaled ones.
+
+        Fits that are compared by their likelihoods have no indices.
+        """
         return self._table.copy()
 
     @property
@@ -202,8 +221,10 @@ class Invariance:
 
     def summary(self) -> Summary:
         """The ladder, the verdict and what to free, as text to print; in a notebook, as HTML."""
-        analyses = converged_analyses(iter(self.fits.items()))
-        failure = None if self.failed is None else (self.failed, self.score_tests(), *self._search)
+        analyses, failure = converged(iter(self.fits.items())), None
+        if self.failed is not None:
+            search = Search(self.score_tests(), *self._search) if self._has_moments else None
+            failure = self.failed, search
         return Summary.of(list(ladder_sections(analyses, self._table, self._notes, self.alpha, failure)))
 
     def __repr__(self) -> str:
@@ -226,8 +247,13 @@ def _with_indices(table: pd.DataFrame, fits: Mapping[str, Fit]) -> pd.DataFrame:
 
 
 def _score_tests(before: Fit, fit: Fit) -> pd.DataFrame:
-    analysis = of_moments(fit._analysis, "Score tests", "Compare the fits instead.")
-    sets = _newly_tied(before._analysis.table, analysis.table)
+    analysis = of_moments(
+        fit._analysis, "Score tests", "Free a parameter with group_partial=, and compare()."
+    )
+    # A rotation mixes its factors, so nothing of theirs can be freed alone.
+    rotated = {f for block in factors_in(fit.model.syntax).values() if len(block) > 1 for f in block}
+    tied = _newly_tied(before._analysis.table, analysis.table)
+    sets = {key: rows for key, rows in tied.items() if key[0] not in rotated}
     with threads_for(len(analysis.sample.variables)):
         tests = release_tests(analysis, list(sets.values()))
     rows = [

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 import pandas as pd
 
-from semkit.comparison import compare
+from semkit.comparison import compare_nested
 from semkit.errors import ConvergenceError, IdentificationError, OptionError, SemkitWarning
 from semkit.exploratory.items import items_of
 from semkit.exploratory.methods import METHODS, method_name, whole_number
@@ -111,7 +111,7 @@ def _row(fit: Fit, fewer: Fit | None) -> dict[str, Any]:
     row: dict[str, Any] = {name.replace("df_scaled", "df"): measures[name] for name in chosen}
     notes = [problem.text for problem in fit._analysis.problems if problem.serious]
     if fewer is not None:
-        step = compare({"this model": fit, "fewer": fewer}).iloc[1]
+        step = compare_nested({"this model": fit, "fewer": fewer}).iloc[1]
         row |= {"chisq_diff": step["chisq_diff"], "df_diff": step["df_diff"], "pvalue_diff": step["pvalue"]}
         if note := step.get("note"):
             notes.append(f"The model above: {note}")

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
-from semkit.inference.moments import MomentAnalysis
+from semkit.inference.analysis import Analysis
 from semkit.messages import Section, listing
 from semkit.results.formats import count, probability, rounded
 
 _MOST_SHOWN = 5  # Score tests
 _TESTS = {
+    "logl": ("Log-likelihood", rounded),
+    "npar": ("Parameters", count),
     "chisq": ("Chi-square", rounded),
     "df": ("df", count),
     "chisq_diff": ("Difference", rounded),
@@ -19,14 +22,22 @@ _TESTS = {
 }
 
 
+class Search(NamedTuple):
+    """A failed step's score tests, what to free, and the step's p-value once that is free."""
+
+    tests: pd.DataFrame
+    freed: list[str]
+    pvalue: float
+
+
 def ladder_sections(
-    analyses: Mapping[str, MomentAnalysis],
+    analyses: Mapping[str, Analysis],
     table: pd.DataFrame,
     notes: Sequence[str],
     alpha: float,
-    failure: tuple[str, pd.DataFrame, list[str], float] | None,
+    failure: tuple[str, Search | None] | None,
 ) -> Iterator[Section]:
-    """`failure` holds the failed step, its score tests, what to free, and its p-value once that is free."""
+    """`failure` holds the failed step, and the search for its cause if the fits have score tests."""
     first = next(iter(analyses.values()))
     sample = first.sample
     rows = [("Estimator", str(first.options.estimator))]
@@ -51,7 +62,7 @@ def ladder_sections(
         yield Section("Result", paragraphs=["No step could be tested."])
 
 
-def _problems(analyses: Mapping[str, MomentAnalysis]) -> list[str]:
+def _problems(analyses: Mapping[str, Analysis]) -> list[str]:
     steps: dict[str, list[str]] = {}
     for step, analysis in analyses.items():
         for text in (problem.text for problem in analysis.problems if problem.serious):
@@ -61,12 +72,15 @@ def _problems(analyses: Mapping[str, MomentAnalysis]) -> list[str]:
 
 def _ladder(table: pd.DataFrame) -> Iterator[Section]:
     methods = listing(dict.fromkeys(name for name in table["method"] if name not in ("", "none")))
+    shown = {name: column for name, column in _TESTS.items() if name in table}
     rows = [
-        (str(step), *("" if math.isnan(row[name]) else show(row[name]) for name, (_, show) in _TESTS.items()))
+        (str(step), *("" if math.isnan(row[name]) else show(row[name]) for name, (_, show) in shown.items()))
         for step, row in table.iterrows()
     ]
-    yield Section(f"Difference tests ({methods or 'none'})", rows, [title for title, _ in _TESTS.values()])
+    yield Section(f"Difference tests ({methods or 'none'})", rows, [title for title, _ in shown.values()])
     indices = table[[name for name in table.columns if name.startswith(("cfi", "rmsea", "srmr"))]]
+    if indices.empty:
+        return
     saturated = table["df"] == 0
     indices = indices.mask(saturated, axis=0)
     indices.loc[table["df"].shift() == 0, indices.columns.str.endswith("_diff")] = math.nan
@@ -82,10 +96,14 @@ def _caption(measure: str) -> str:
     return "Change" if measure.endswith("_diff") else " ".join([*map(str.title, version), index.upper()])
 
 
-def _failure(
-    analysis: MomentAnalysis, alpha: float, step: str, tests: pd.DataFrame, freed: list[str], pvalue: float
-) -> Iterator[Section]:
+def _failure(analysis: Analysis, alpha: float, step: str, search: Search | None) -> Iterator[Section]:
     verdict = [f"The {step} step fails at the {alpha:g} level, so later steps rest on a rejected model."]
+    if search is None:
+        yield Section(
+            "Result", paragraphs=[*verdict, "To test a single parameter, free it with group_partial."]
+        )
+        return
+    tests, freed, pvalue = search
     if not freed:
         verdict.append("No single parameter accounts for that.")
     else:
@@ -103,5 +121,5 @@ def _failure(
         for _, test in tests.head(_MOST_SHOWN).iterrows()
     ]
     if rows:
-        scaled = ", scaled" if analysis.test.scaled else ""
+        scaled = ", scaled" if "chisq_scaled" in analysis.measures else ""
         yield Section(f"Largest score tests at the {step} step{scaled}", rows, ("Statistic", "df", "P-value"))
