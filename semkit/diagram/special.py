@@ -37,7 +37,7 @@ class Special:
         return name, ""
 
     def marked(self, terms: Sequence[Term]) -> list[Term]:
-        """Normal variables' means are what a picture of profiles is for. Logits are better read in a table."""
+        """A picture of profiles is for the means. Logits are better read in a table."""
         normal = {name for name in self.by_class if self.whole(name)[0] not in (*self.families, MEMBERSHIP)}
         return [term._replace(tells_classes_apart=term.parameter.lhs in normal) for term in terms]
 

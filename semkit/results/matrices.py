@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 
 from semkit.algebra.dense import Array, diagonal
+from semkit.errors import ModelError
 from semkit.inference import residuals
 from semkit.inference.analysis import Analysis
 from semkit.inference.moments import of_moments
 from semkit.lisrel.moments import Moments
 from semkit.results.tables import marked
+
+_NO_RESPONSE = "counts, nominal and partial-credit variables have no latent response with a variance"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -37,9 +40,11 @@ def _series(analysis: Analysis, values: Array, names: Sequence[str]) -> pd.Serie
     return marked(pd.Series(values, index=list(names), copy=True, dtype=float), analysis)
 
 
-def _present(analysis: Analysis, block: int, without: Sequence[str] = ()) -> tuple[list[int], list[str]]:
+def _present(
+    analysis: Analysis, block: int, without: Sequence[str] = (), also: Sequence[str] = ()
+) -> tuple[list[int], list[str]]:
     """Return the positions and names of the observed variables that a block models."""
-    own = set(analysis.table.roles[block].observed) - set(without)
+    own = {*analysis.table.roles[block].observed, *also} - set(without)
     positions = [i for i, name in enumerate(analysis.sample.variables) if name in own]
     return positions, [analysis.sample.variables[i] for i in positions]
 
@@ -67,7 +72,10 @@ def _thresholds(analysis: Analysis, block: int) -> tuple[list[int], list[str]]:
 
 
 def implied_moments(analysis: Analysis, block: int) -> LabelledMoments:
-    return replace(_labelled(analysis, analysis.implied(), block), note=analysis.moments_note)
+    moments = _labelled(analysis, analysis.implied(), block)
+    if analysis.options.family and moments.cov.isna().all(axis=None):
+        raise ModelError(f"The model implies no moments: {_NO_RESPONSE}. See fit.estimates().")
+    return replace(moments, note=analysis.moments_note)
 
 
 def residual_moments(analysis: Analysis, kind: str, block: int) -> LabelledMoments:
@@ -81,7 +89,8 @@ def residual_moments(analysis: Analysis, kind: str, block: int) -> LabelledMomen
 
 
 def coverage(analysis: Analysis, block: int) -> pd.DataFrame:
-    at, names = _present(analysis, block)
+    nominal = [name for name, kind in analysis.options.family if kind == "nominal"]
+    at, names = _present(analysis, block, also=nominal)  # The table has only their categories.
     group = block * len(analysis.sample.nobs) // len(analysis.table.roles)  # A group's blocks are adjacent.
     return _frame(analysis, analysis.sample.coverage[group][np.ix_(at, at)], names, names)
 
@@ -123,4 +132,6 @@ def r_squared(analysis: Analysis, block: int) -> pd.Series[float]:
     )
     with np.errstate(all="ignore"):
         explained = 1 - residual[block, nodes] / analysis.standardizer.total_variances()[block, nodes]
+    if analysis.options.family and np.isnan(explained).all():
+        raise ModelError(f"No variable has an R-square: none is explained, or {_NO_RESPONSE}.")
     return _series(analysis, explained, names).rename("r_squared")

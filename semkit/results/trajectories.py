@@ -141,8 +141,8 @@ def _require_linear(analysis: Analysis, process: Process) -> None:
         causes = set().union(*(nx.ancestors(network, name) for name in process.outcomes))
         if bending := sorted(causes & {*families, *roles.latent_products}):
             raise ModelError(
-                f"The curve depends on {listing(bending)}, and the mean of a latent product or of a predictor "
-                "with a link is not drawn. Plot the means of semkit.simulate(fit, n) instead."
+                f"The curve depends on {listing(bending)}, and the mean of a latent product or of a "
+                "predictor with a link is not drawn. Plot the means of semkit.simulate(fit, n) instead."
             )
 
 
