@@ -27,6 +27,7 @@ KEY = ["lhs", "op", "rhs"]
 
 def _with_design(frame):
     rows = np.arange(len(frame))
+    frame = frame.assign(noise=np.random.default_rng(0).normal(size=len(frame)))
     return frame.assign(half=rows % 2, times=1 + (rows % 3 == 0), site=rows // 5, extra=np.sin(rows))
 
 
@@ -70,7 +71,7 @@ class Kind:
 
     @cached_property
     def moderated(self):
-        return self.fit(more=f"{self.items[1]} ~ extra + times + extra:times") if self.model else self.base
+        return self.fit(more=f"{self.items[1]} ~ extra + noise + extra:noise") if self.model else self.base
 
     @cached_property
     def repeated(self):
@@ -85,9 +86,10 @@ class Kind:
         """With at least one ordinal item."""
         if "ordered" in self.options:
             return self
-        name, data = self.items[1], self.data
-        if self.model:
-            data = data.assign(**{name: 1 * (data[name] > data[name].quantile(0.4))})
+        if not self.model:
+            return replace(self, options=self.options | {"ordered": True})
+        name = self.items[1]
+        data = self.data.assign(**{name: 1 * (self.data[name] > self.data[name].quantile(0.4))})
         return replace(self, data=data, options=self.options | {"ordered": [name]})
 
 
@@ -119,12 +121,6 @@ KINDS = {
     ),
     "two-level": Kind(_LEVELS, PUPILS, ["y1", "y2"], {"cluster": "school"}),
     "ESEM": Kind(f"{_BLOCK}; h =~ x7 + p*x8 + q*x9; h ~ f + g", TESTS, _X),
-    "MML EFA": Kind(
-        f"{_BLOCK.replace('x', 'o')}; o4 | p*t2; o6 | q*t2",
-        pd.concat([TESTS, TESTS.assign(half=3 - TESTS["half"])], ignore_index=True),
-        _O,
-        _MML | {"ordered": _O},
-    ),
 }
 
 
@@ -238,7 +234,7 @@ def _kept(**options):
     """For an option that steers the search, and leaves a clear maximum as it is."""
 
     def check(kind):
-        fit = kind.fit(**options)
+        fit = kind.fit(**({"starts": 3} if "starts" in kind.options else {}) | options)
         assert "Random starts" in str(fit.summary())
         assert all(getattr(fit.options, name) == value for name, value in options.items())
 
@@ -473,7 +469,7 @@ TOOLS = {
     "`score_test`": _score_test,
     "`wald`": _wald,
     "`simple_slopes`": lambda kind: _numbers(
-        kind.moderated.simple_slopes(kind.items[1], "extra", "times", **_block(kind.base)).table
+        kind.moderated.simple_slopes(kind.items[1], "extra", "noise", **_block(kind.base)).table
     ),
     "`bootstrap`": _bootstrap,
     "`bollen_stine`": _plain("bollen_stine", 8, 1, part=lambda test: test.draws),

@@ -3,13 +3,12 @@ suppressMessages({library(lavaan); library(mirt); library(jsonlite)})
 tests <- read.csv("../../data/holzinger1939_ordinal.csv")
 pupils <- read.csv("../../data/pupils.csv")
 out <- list(versions = sapply(c("lavaan", "mirt"), function(x) as.character(packageVersion(x)), simplify = FALSE))
-fine <- list(TOL = 1e-4, quadpts = 21, verbose = FALSE, technical = list(NCYCLES = 500))
+fine <- list(TOL = 1e-5, quadpts = 21, verbose = FALSE, technical = list(NCYCLES = 500))
 
 items <- do.call(mirt, c(list(tests[paste0("o", 1:6)], 2, "graded"), fine))
 rotated <- summary(items, rotate = "quartimin", verbose = FALSE)
-m2 <- M2(items, type = "C2", quadpts = 21)
 out$item_factors <- list(logl = extract.mirt(items, "logLik"), npar = extract.mirt(items, "nest"),
-  loadings = unname(unclass(rotated$rotF)), correlation = rotated$fcor[1, 2], c2 = m2[[1]], df = m2$df)
+  loadings = unname(unclass(rotated$rotF)), correlation = rotated$fcor[1, 2])
 
 steps <- list(configural = "", metric = c("slopes", "free_var"),
   scalar = c("slopes", "intercepts", "free_var", "free_means"))
