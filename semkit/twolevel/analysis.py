@@ -7,6 +7,7 @@ import numpy as np
 
 from semkit.algebra.dense import Array, diagonal, unit_scale
 from semkit.data.coding import CodedRows
+from semkit.data.frames import resummarised
 from semkit.data.sample import Sample
 from semkit.errors import ModelError, OptionError
 from semkit.estimation.signs import aligned
@@ -20,7 +21,7 @@ from semkit.inference.scoring import Request, Scores
 from semkit.lisrel.moments import Moments
 from semkit.messages import Problem, Section, WriteUp, listing
 from semkit.results.formats import rounded
-from semkit.twolevel.assembly import objective_for, unrestricted_fit
+from semkit.twolevel.assembly import by_level, objective_for, unrestricted_fit
 from semkit.twolevel.likelihood import Posterior
 from semkit.twolevel.measures import tested_measures
 from semkit.twolevel.objective import LevelPoint
@@ -113,6 +114,7 @@ class LevelAnalysis(Analysis):
 
     def refit(self, sample: Sample) -> LevelAnalysis:
         """A draw has its own saturated model, from which the covariates' moments are copied."""
+        sample = by_level(resummarised(sample, self.options.missing))
         numbers = range(sum(cases.units for cases in sample.cases))
         data, best, _ = unrestricted = unrestricted_fit(sample, self.table.roles, self.options, numbers)
         objective = objective_for(self.table, self.slopes, sample, unrestricted)

@@ -27,6 +27,16 @@ class Unrestricted(NamedTuple):
     rough: Moments
 
 
+def by_level(sample: Sample) -> Sample:
+    """Give both levels of a group the moments of the products' parts, which disregard the clusters."""
+    blocks = 2 * len(sample.nobs)
+    parts = {
+        name: (mean.repeat(blocks // len(mean)), variance.repeat(blocks // len(mean)))
+        for name, (mean, variance) in sample.part_moments.items()
+    }
+    return replace(sample, part_moments=parts)
+
+
 def unrestricted_fit(
     sample: Sample, roles: tuple[Roles, ...], options: Options, labels: Sequence[object]
 ) -> Unrestricted:

@@ -23,7 +23,7 @@ from semkit.messages import Problem, counted
 from semkit.options import Options
 from semkit.preparation import Job, read
 from semkit.twolevel.analysis import LevelAnalysis
-from semkit.twolevel.assembly import objective_for, unrestricted_fit
+from semkit.twolevel.assembly import by_level, objective_for, unrestricted_fit
 from semkit.twolevel.solving import solved
 from semkit.twolevel.table import level_table, require_meaning, table_problems
 
@@ -43,7 +43,7 @@ def analyse(job: Job) -> LevelAnalysis:
     require_meaning(blocks, slopes)
     options = _resolved(job.options, facts, bool(slopes))
     _require_slope_covariates(rows, slopes, options)
-    sample = _sample(rows, options)
+    sample = by_level(sample_from_rows(rows, options.missing))
     roles = tuple(block.roles for block in blocks)
     labels = pd.unique(frame[columns[job.options.cluster]].dropna()).tolist()
     data, best, _ = unrestricted = unrestricted_fit(sample, roles, options, labels)
@@ -101,13 +101,6 @@ def _require_slope_covariates(rows: Rows, slopes: Sequence[Slope], options: Opti
                 f"slope is random (model line {slope.line}), which needs its value. Drop those rows, "
                 "impute it, or pass missing='listwise'."
             )
-
-
-def _sample(rows: Rows, options: Options) -> Sample:
-    """The rows by group, with their moments regardless of clusters."""
-    sample = sample_from_rows(rows, options.missing)
-    parts = {name: (mean.repeat(2), var.repeat(2)) for name, (mean, var) in sample.part_moments.items()}
-    return replace(sample, part_moments=parts)
 
 
 def _with_slope_starts(table: ParameterTable, slopes: Sequence[Slope], sample: Sample) -> ParameterTable:
