@@ -46,12 +46,20 @@ def test_a_rotated_draw_is_the_fit_to_its_rows(model, options):
 
 def test_draws_keep_the_order_of_equally_strong_factors():
     text = "f =~ .7*a + .7*b + .7*c; g =~ .7*d + .7*e + .7*h; f ~~ .3*g"
-    fit = semkit.efa(semkit.simulate(text, 600, seed=1, standardized=True), 2)
+    fit = semkit.efa(semkit.simulate(text, 600, seed=1, standardized=True), 2, rotation="quartimin")
     drawn, own = fit.bootstrap(200, seed=1).standardized(), fit.standardized()
     assert_allclose(drawn["se"][own["op"] == "=~"], own["se"][own["op"] == "=~"], rtol=0.3)
 
 
-@pytest.mark.parametrize("model", [LEVELS, SLOPES, "level: 1\nm1 ~ x1\nlevel: 2\nm1 ~ x1 + mz"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        LEVELS,
+        SLOPES,
+        "level: 1\ny1 ~ x1 + x2 + x1:x2\nlevel: 2\ny1 ~ w1",
+        "level: 1\nm1 ~ x1\nlevel: 2\nm1 ~ mz",
+    ],
+)
 def test_a_two_level_draw_is_the_fit_to_its_clusters(model):
     schools = PUPILS["school"].unique()
     counts = np.random.default_rng(1).multinomial(len(schools), np.full(len(schools), 1 / len(schools)))
