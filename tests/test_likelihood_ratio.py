@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from item_response_cases import CUT, MIRT, WHOLE, N, fitted, read
 from numpy.testing import assert_allclose
@@ -133,9 +134,12 @@ def test_a_count_is_not_compared_with_a_density():
         semkit.compare(count, semkit.sem("N2 ~ age", WHOLE))
 
 
-def test_the_ladder_points_elsewhere():
-    with pytest.raises(semkit.ModelError, match=r"dif\(\)"):
-        semkit.invariance("f =~ x1 + x2 + x3", HS, group="school", estimator="MML")
+def test_the_ladder_of_normal_items_is_that_of_ml():
+    ml, mml = (semkit.invariance("f =~ x1 + x2 + x3", HS, group="school", estimator=x) for x in ("ML", "MML"))
+    tests = ["chisq_diff", "df_diff", "pvalue"]
+    pd.testing.assert_frame_equal(mml.table[tests], ml.table[tests], atol=1e-4)
+    with pytest.raises(semkit.ModelError, match="group_partial"):
+        mml.score_tests("metric")
 
 
 def test_pooling_follows_rubins_rules():

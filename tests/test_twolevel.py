@@ -299,7 +299,7 @@ SLOPE = 'y1 ~ rv("s")*x1'
         (f"{SLOPE}; x1 ~ x2", "y1 ~~ s", {}, "Model", "no path enters"),
         ('y1 ~ a*rv("s")*x1', "y1 ~~ s", {}, "Model", "no other modifier"),
         ('y1 ~ rv("x2")*x1 + x2', "y1 ~~ y1", {}, "Model", "also the name of the random slope"),
-        ("y1 ~ data(x2)*x1", "y1 ~~ y1", {}, "Model", r"data\(\) does not go"),
+        ("y1 ~ data(x2)*x1", "y1 ~~ y1", {}, "Model", r"data\(\) cannot be"),
         (f"{FW}; y1 ~ 1", FB, {}, "Identification", r"y1 ~ 1 \(level 1\) and y1 ~ 1 \(level 2\)"),
         (FW, "fb =~ y1 + y2", {}, "Identification", r"fb =~ y2 \(level 2\)"),
         (f'{FW}; fw ~ rv("s")*x1; y1 + y2 + y3 + y4 ~ x1', FB, {}, "Identification", r"s ~ 1 \(level 2\)"),
