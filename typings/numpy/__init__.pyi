@@ -78,7 +78,7 @@ type _Operand = _Array | generic | complex | Sequence[Any]
 
 class _Reduction:
     @overload
-    def __call__(self) -> Any: ...
+    def __call__(self, *, initial: float = ..., where: _Array = ...) -> Any: ...
     @overload
     def __call__(self, *args: Any, **options: Any) -> _Array: ...
 
@@ -151,7 +151,7 @@ class ufunc:
     accumulate: Callable[..., _Array]
     at: Callable[..., None]
     outer: Callable[..., _Array]
-    reduce: Callable[..., _Array]
+    reduce: Callable[..., Any]  # Of a vector, a scalar
     reduceat: Callable[..., _Array]
 
 _elementwise: ufunc
