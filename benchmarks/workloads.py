@@ -213,7 +213,10 @@ WORKLOADS = {
         50,
         1,
         2,
-        peers=(Peer("R mirt", 60), Peer("Python mirt", settings={"model": "2PL", "n_quadpts": 91})),
+        peers=(
+            Peer("R mirt", 60, {"TOL": 1e-5}),
+            Peer("Python mirt", settings={"model": "2PL", "n_quadpts": 91}),
+        ),
     ),
     "irt_graded": item_response(
         5000,

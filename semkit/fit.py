@@ -114,7 +114,7 @@ class Fit(
 
     def r_squared(self, **block: Unpack[BlockChoice]) -> pd.Series[float]:
         """The explained share of the variance of each indicator and dependent variable."""
-        return matrices.r_squared(self._analysis, self._block(block))
+        return matrices.reported_r_squared(self._analysis, self._block(block))
 
     def coverage(self, **block: Unpack[BlockChoice]) -> pd.DataFrame:
         """The share of rows that have both of each two variables."""

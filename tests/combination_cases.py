@@ -368,6 +368,12 @@ def _report(fit):
         return path.read_text().partition("<h1>")[2]
 
 
+def _saved(kind):
+    with tempfile.TemporaryDirectory() as folder:
+        kind.base.save(path := Path(folder) / "fit.json")
+        pd.testing.assert_frame_equal(semkit.load(path).estimates(), kind.base.estimates())
+
+
 def _figure(name):
     def check(kind):
         assert (
@@ -478,6 +484,7 @@ TOOLS = {
     "`table`": _text(lambda fit: "".join(str(fit.table(x)) for x in ("estimates", "standardized", "fit"))),
     "`methods`": _text(lambda fit: fit.methods()),
     "`report`": _text(_report),
+    "`save`": _saved,
     **{f"`{name}`": _by_block(name) for name in ("items", "item_fit", "local_dependence")},
     "`information`": _by_block("information", lambda curves: curves.items),
     **{f"`{name}`": _by_block(name) for name in ("category_curves", "marginal_reliability")},

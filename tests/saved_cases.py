@@ -78,6 +78,10 @@ CASES = {
     "definitions": ("growth", lambda data: semkit.growth(TIMES, data)),
     "efa": ("holzinger1939", lambda data: semkit.efa(data[SIX], 2, rotation_args={"rstarts": 3})),
     "esem": ("holzinger1939", sem(ESEM, rotation="oblimin", estimator="MLR")),
+    "item_efa": (
+        "holzinger1939_ordinal",
+        lambda data: semkit.efa(data[["o1", "o2", "o3", "o4", "o5", "o6"]], 2, estimator="MML", ordered=True),
+    ),
     "irt": ("lsat7", semkit.irt),
     "irt_groups": (
         "holzinger1939_ordinal",

@@ -26,7 +26,7 @@ def test_the_page_has_every_check():
 
 def test_every_method_of_a_fit_has_a_row():
     methods = {name for name in dir(semkit.Fit) if name[0] != "_" and callable(getattr(semkit.Fit, name))}
-    assert {f"`{name}`" for name in methods - {"save"}} <= set(TOOLS)
+    assert {f"`{name}`" for name in methods} <= set(TOOLS)
 
 
 @pytest.mark.parametrize("name", CHECKS)

@@ -173,6 +173,13 @@ def test_labels_that_tell_classes_apart_keep_their_order():
     assert fit.estimates().set_index("lhs").est["gap"] == pytest.approx(2.5, abs=0.3)
 
 
+def test_constraints_choose_the_order_of_several_classes():
+    model = "bill_len ~ c(a, b, c)*1; bill_dep + flipper_len + body_mass ~ 1; b > a; c > b"
+    ordered = semkit.sem(model, PENGUINS, classes=3, starts=10)
+
+    assert logl(ordered) == pytest.approx(EXPECTED["EEI"]["logl"], abs=1e-3)
+
+
 def test_new_rows_are_classified_as_the_fitted_ones():
     fit, data = fitted("classes"), rows()
     lacking = data.head(2).assign(w=[np.nan, 1], u1=np.nan, u2=np.nan, u3_=np.nan, v1=np.nan, v2_=np.nan)

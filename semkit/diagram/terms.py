@@ -52,8 +52,7 @@ def estimated_terms(frame: pd.DataFrame, parameters: Sequence[Parameter]) -> lis
             row,
             tuple((kind, label_text(record[kind])) for kind in kinds),
             parameter._replace(label=record["label"]),
-            *(float(record[column]) for column in Term._fields[3:8]),
-        )
+        )._replace(**{column: record[column] for column in Term._fields[3:8]})
         for row, (parameter, record) in enumerate(zip(parameters, records, strict=True))
     ]
 

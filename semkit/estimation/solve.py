@@ -51,11 +51,15 @@ def search(objective: Matching[ModelPoint], moments: int, max_iter: int) -> Solu
 
 
 def solve_from(objective: MomentObjective, theta: Array, max_iter: int) -> MomentSolution:
+    return MomentSolution(**vars(search_from(objective, theta, max_iter)))
+
+
+def search_from(objective: Matching[ModelPoint], theta: Array, max_iter: int) -> Solution:
     """Descend from one start alone, such as the solution for similar data."""
     start = objective(theta)
     if constraints := Constraints(objective.structure):
-        return MomentSolution(**vars(_descend_within(objective, constraints, start, max_iter)))
-    return MomentSolution(**vars(_descend(objective, start, max_iter)))
+        return _descend_within(objective, constraints, start, max_iter)
+    return _descend(objective, start, max_iter)
 
 
 def _solve_within(

@@ -1,6 +1,6 @@
 """Exploratory item factor analysis: efa() blocks under marginal ML."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,6 +10,7 @@ from semkit.exploratory.blocks import Factors, factor_sets, rotated_table
 from semkit.exploratory.echelon import echelon_table
 from semkit.exploratory.methods import Request
 from semkit.exploratory.rotated import Rotated
+from semkit.exploratory.rotation import Search
 from semkit.exploratory.solution import rotate
 from semkit.exploratory.turning import require_rotatable
 from semkit.graph.table import ParameterTable
@@ -50,7 +51,8 @@ def analyse(job: Job, factors: Factors, request: Request) -> RotatedItems:
     require_rotatable(objective.structure, rotating)
     identified = echelon_table(table, sets, objective.structure.layout.observed, rough.moments.cov)
     fit = marginal.fitted(identified, families, sample, options, problems)
-    solution, searches = fit.solution, []
+    solution = fit.solution
+    searches: Sequence[Search] = ()
     if rotating and solution.converged:
         solution, searches = rotate(solution, _rotated_objective(table, fit), rotating)
     return RotatedItems(

@@ -1,6 +1,6 @@
 """What every fit with efa() blocks shares, whether it is of moments or by marginal ML."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -34,7 +34,7 @@ class Rotated(Analysis):
             return (*rotation_problems(self.table, self.sets, self.searches), *self.input_problems)
         return Analysis.problems.func(self)
 
-    def solution_problems(self) -> Iterable[Problem]:
+    def solution_problems(self) -> Iterator[Problem]:
         yield from heywood_cases(self.state, self.sets)
         yield from super().solution_problems()
         yield from rotation_problems(self.table, self.sets, self.searches)

@@ -8,7 +8,7 @@ import numpy as np
 from semkit.algebra.dense import Array, Index
 from semkit.marginal.linked import LinkedAt
 from semkit.marginal.patterns import Patterns
-from semkit.marginal.plan import Linked
+from semkit.marginal.plan import MEMBERSHIP, Linked
 from semkit.marginal.reduced import Reduced
 from semkit.marginal.rules import Nodes, basis_at
 
@@ -65,6 +65,9 @@ class Rowwise:
         self.width = len(term.own) * term.lines
         self._gradient = np.zeros((len(reduced.flat), *term.own.shape))
         self._curvatures = {self._kind(exact): np.zeros(1) for exact in kinds}
+        # A membership without predictors is the same in every chunk, so its weights are summed first.
+        self._common: LinkedAt | None = None
+        self._common_weights: Array = np.zeros((len(reduced.flat), 1, 1))
         # With many covariates, there are far fewer slots than coefficients.
         self._by_slots = len(term.scored) > 2 * len(term.slots)
 
@@ -82,12 +85,15 @@ class Rowwise:
     def at(self, nodes: Nodes, chunk: slice) -> Piece:
         term, patterns, flat = self._term, self._patterns, self._reduced.flat
         basis = basis_at(term.basis, patterns.inputs[:, chunk], nodes.axes, nodes.log_weights.shape[1])
-        evaluated = LinkedAt(term, flat, basis, patterns.take(term.names, chunk, len(flat)))
+        evaluated = self._common or LinkedAt(term, flat, basis, patterns.take(term.names, chunk, len(flat)))
+        if term.names == (MEMBERSHIP,) and patterns.classes > 1 and len(term.basis) == 1:
+            self._common = evaluated
 
         def add(weights: Array) -> None:
-            self._gradient += evaluated.gradient(weights[:, None])
-            for exact, total in self._curvatures.items():
-                self._curvatures[exact] = total + evaluated.curvature(weights[:, None], exact)
+            if self._common:
+                self._common_weights = self._common_weights + weights.sum(-1, keepdims=True)
+            else:
+                self._add(evaluated, weights)
 
         def scores() -> Array:
             own = evaluated.scores()
@@ -98,8 +104,20 @@ class Rowwise:
 
         return Piece(evaluated.log, add, scores)
 
+    def _add(self, evaluated: LinkedAt, weights: Array) -> None:
+        self._gradient += evaluated.gradient(weights[:, None])
+        for exact, total in self._curvatures.items():
+            self._curvatures[exact] = total + evaluated.curvature(weights[:, None], exact)
+
+    def _settle(self) -> None:
+        if self._common:
+            self._add(self._common, self._common_weights)
+            self._common = None
+
     def gradients(self) -> Iterator[Part]:
+        self._settle()
         yield Part(self._term.own, self._gradient)
 
     def curvatures(self, exact: bool) -> Iterator[Part]:
+        self._settle()
         yield Part(self._term.own, self._curvatures[self._kind(exact)])

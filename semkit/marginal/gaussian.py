@@ -5,7 +5,7 @@ uu' for each pattern of missing values. They have the rank-two form of lisrel.mo
 """
 
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
@@ -71,7 +71,10 @@ class Gaussian:
         )
         stacked = self._stacked(basis, chunk)
         log = np.empty((len(self._form), *stacked.shape[2:]))
-        parts = [(i, rows, _Quadratic(stacked[..., rows], len(log))) for i, rows in self._by_pattern(chunk)]
+        parts = [
+            (i, rows, _Quadratic(stacked[..., rows], len(log), self._term.related))
+            for i, rows in self._by_pattern(chunk)
+        ]
         for i, rows, quadratic in parts:
             log[..., rows] = quadratic.form(-0.5 * self._form[:, i], self._constant[:, i])
 
@@ -143,18 +146,13 @@ def _shares_products(batch: int) -> bool:
     return batch > 6
 
 
-@cache
-def _upper_triangle(size: int) -> tuple[Index, Index]:
-    return np.triu_indices(size)
-
-
 class _Quadratic:
     """Quadratic forms in, and weighted sums of products of, (B or 1, s, Q, n) for B problems."""
 
-    def __init__(self, columns: Array, batch: int) -> None:
+    def __init__(self, columns: Array, batch: int, related: tuple[Index, Index]) -> None:
         self._shape, size = (batch, *columns.shape[2:]), columns.shape[1]
         self._columns = columns.reshape(len(columns), size, -1)
-        self._upper = _upper_triangle(size)
+        self._upper = related
         is_shared = len(columns) == 1 and _shares_products(batch)
         self._products = (
             self._columns[0, self._upper[0]] * self._columns[0, self._upper[1]] if is_shared else None
@@ -174,6 +172,6 @@ class _Quadratic:
         if self._products is None:
             return np.asarray((self._columns * weights[:, None]) @ self._columns.mT)
         (i, j), size = self._upper, self._columns.shape[1]
-        result = np.empty((len(weights), size, size))
+        result = np.zeros((len(weights), size, size))
         result[:, i, j] = result[:, j, i] = weights @ self._products.T
         return result

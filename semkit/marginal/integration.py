@@ -92,8 +92,9 @@ def _grid_points(plan: Plan, reduced: Reduced, level: int) -> list[Points] | Non
         for (variable,), squares in zip(term.basis[1:], (reach**2).sum(1).T[1:], strict=True):
             if variable >= inputs:
                 information[variable - inputs] += term.family.information * np.fmax.reduce(squares, initial=0)
-    level = min(level + (plan.depth == 1), len(_STEPS) - 1)
+    level = min(level, len(_STEPS) - 1)
     steps = np.minimum(_STEPS[level] / np.sqrt(information), 0.7 * _STEPS[level])
+    steps *= 0.85 if plan.depth == 1 else 1.0  # One dimension is held to a stricter check.
     return [grid(step, _SPANS[level]) for step in steps] if steps.min() > 0.01 else None
 
 

@@ -55,6 +55,9 @@ class Normal:
     pairs: Pairs  # The entries that depend on the parameters
     own: Index  # (1, r), their places
     has_axes: bool
+    related: tuple[
+        Index, Index
+    ]  # The pairs i <= j among variables and basis whose products the density needs
 
 
 Term = Linked | Normal
@@ -312,8 +315,19 @@ def _normal(pattern: _Pattern, names: Sequence[str], means: Index, covariance: I
     columns = pattern.columns(means)
     both = np.hstack([covariance, means[:, columns]])
     a, b = np.nonzero(np.triu(pattern.depends[both].any(-1)))
+    related = np.ones((both.shape[1], both.shape[1]), dtype=bool)
+    if not (pattern.nonzero[covariance] & ~np.eye(len(names), dtype=bool)).any():
+        related[: len(names), : len(names)] = np.eye(len(names), dtype=bool)
+    first, second = np.nonzero(np.triu(related))
     pairs = Pairs(a, b, np.where(a == b, 0.5, 1.0))
     basis = tuple(pattern.basis[i] for i in columns)
     return Normal(
-        tuple(names), basis, means[:, columns], covariance, pairs, both[a, b][None], bool(pattern.axes(means))
+        tuple(names),
+        basis,
+        means[:, columns],
+        covariance,
+        pairs,
+        both[a, b][None],
+        bool(pattern.axes(means)),
+        (first, second),
     )

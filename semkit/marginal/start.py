@@ -42,7 +42,7 @@ class Rough(NamedTuple):
 def _cut(codes: Array, count: int, weights: Array, error: float, floor: float = 0.0) -> Working:
     """Score each category by its mean on a normal response, and undo the loss that cutting brings."""
     index = np.where(np.isnan(codes), count, codes).astype(np.intp)
-    shares = np.bincount(index, weights, count + 1)[:count] + 0.2 * weights.mean()
+    shares = np.bincount(index, weights, count + 1)[:count] + 0.2
     shares /= shares.sum()
     cuts = special.ndtri(np.cumsum(shares)[:-1])
     scores = -np.diff(np.exp(-0.5 * cuts**2) / np.sqrt(2 * np.pi), prepend=0, append=0) / shares
@@ -65,9 +65,7 @@ def _working(name: str, family: Family, values: Array, weights: Array) -> Iterat
         floor = _GUESS * isinstance(family, Guessing)
         yield name, _cut(values, family.categories, weights, family.link.variance, floor)
     else:
-        mean = (np.nansum(values * weights) + 0.2 * weights.mean()) / (
-            weights @ ~np.isnan(values) + weights.mean()
-        )
+        mean = (np.nansum(values * weights) + 0.2) / (weights @ ~np.isnan(values) + 1)
         yield name, Working(np.log(values + 0.3 + 0.2 * min(mean, 1)), float(np.log(mean)))
 
 
@@ -197,7 +195,9 @@ def first_point(
         values = starting_values(structure, rough, reversed_markers)
         for attempt in range(10):
             point = objective(_located(structure, rough, free_parameters(structure, values, user_starts)))
-            if np.isfinite(point.products.matrix).all() and np.isfinite(point.value):
+            # Whichever curvature the search will ask for first, so that one pass over the rows serves both
+            curvature = point.products if objective.strata[0].patterns.classes == 1 else point.complete
+            if np.isfinite(curvature.diagonal()).all() and np.isfinite(point.value):
                 return point
             values = values * (growth * np.where(layout.ops == "~", 0.8, 1.0)) ** (attempt + 1)
     raise ModelError(

@@ -34,9 +34,8 @@ def _pivots(point: MarginalPoint) -> Iterator[Array]:
                 yield pivots.reshape(-1, stratum.patterns.classes, len(term.names))
 
 
-def is_spike(point: MarginalPoint, origin: MarginalPoint) -> Mask:
+def is_spike(point: MarginalPoint, sizes: Array, origin: MarginalPoint) -> Mask:
     """Return (S,): whether a class has closed in on a few rows or one value, where no maximum exists."""
-    sizes = class_sizes(point)
     spike = np.zeros(len(sizes), dtype=bool)
     variables = max(len(stratum.plan.variables.normal) for stratum in point.objective.strata)
     for pivots, whole in zip(_pivots(point), _pivots(origin), strict=True):

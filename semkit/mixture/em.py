@@ -11,9 +11,12 @@ import numpy as np
 
 from semkit.algebra.dense import Array, Index, Mask
 from semkit.marginal.objective import MarginalObjective, MarginalPoint
+from semkit.mixture.classes import class_sizes
 
 _LONGEST_LOGIT = 1.5  # Newton's step on a small probability overshoots.
 _MOST_STRETCH = 6.0
+_NEARLY = 0.2  # The gain in log-likelihood that is left to a run whose maximum can be told
+_ALIKE = 0.01  # How far classes' sizes may differ at one maximum, as a share of the smallest
 _RIDGE = 1e-9
 
 
@@ -25,14 +28,43 @@ class Runs(NamedTuple):
     step: Array  # (S, q)
     stretch: Array  # (S,)
     gain: Array  # (S,), the fall in the value that the next plain step promises
+    sizes: Array  # (S, C), the expected rows in each class
+    starts: Array  # (S,), how many starts a run stands for
 
     @classmethod
-    def between(cls, safe: Array, wanted: Array) -> Runs:
+    def between(cls, safe: Array, wanted: Array, classes: int) -> Runs:
         """Start at `wanted` (S, q), or as near to it from `safe` (q,) as has a likelihood."""
-        count = len(wanted)
+        ones = np.ones(len(wanted))
         return cls(
-            safe + 0 * wanted, np.full(count, np.inf), wanted - safe, np.ones(count), np.full(count, np.inf)
+            safe + 0 * wanted,
+            np.inf * ones,
+            wanted - safe,
+            ones,
+            np.inf * ones,
+            np.zeros((len(ones), classes)),
+            ones,
         )
+
+    def best(self, starts: int) -> Runs:
+        """The runs that stand for this many of the best starts."""
+        order = np.argsort(self.value)
+        return self.among(order[np.cumsum(self.starts[order]) - self.starts[order] < starts])
+
+    def joined(self, rows: float, is_exchangeable: bool) -> Runs:
+        """Let the best of the runs that have nearly reached one maximum go on for all of them."""
+        runs = self.among(np.argsort(self.value))
+        sizes, gain = np.sort(runs.sizes) if is_exchangeable else runs.sizes, runs.gain * rows
+        near = np.flatnonzero(gain < _NEARLY)
+        behind = (runs.value[near, None] - runs.value[near]) * rows
+        is_alike = np.abs(sizes[near, None] - sizes[near]).max(-1) < _ALIKE * sizes[near].min(
+            -1, keepdims=True
+        )
+        follows = np.tril(is_alike & (behind < 3 * gain[near, None] + 1e-3), -1)
+        starts = runs.starts.copy()
+        for i in np.flatnonzero(follows.any(1))[::-1].tolist():
+            starts[near[follows[i].argmax()]] += starts[near[i]]
+            starts[near[i]] = 0
+        return runs._replace(starts=starts).among(starts > 0)
 
     def among(self, kept: Index | Mask) -> Runs:
         return Runs(*(part[kept] for part in self))
@@ -75,4 +107,6 @@ def advanced(objective: MarginalObjective, runs: Runs) -> Runs:
         np.where(fell[:, None], step, runs.step),
         np.where(fell, np.where(np.isinf(runs.value), 1.0, longer), np.minimum(runs.stretch / 2, 1.0)),
         np.where(fell, -(point.gradient * step).sum(-1), runs.gain),
+        np.where(fell[:, None], class_sizes(point), runs.sizes),
+        runs.starts,
     )

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice, permutations, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from semkit.algebra.dense import Array, Index
 from semkit.errors import ConvergenceError, IdentificationError
+from semkit.estimation.constraints import Constraints
 from semkit.estimation.start import free_parameters
 from semkit.graph.table import Status
 from semkit.marginal.descent import Descent
@@ -27,7 +29,10 @@ _LEAST_KEPT = 5
 _LAST_STAGE = 25
 _SETTLED = 2e-3  # The gain in log-likelihood at which EM hands over
 _HOPELESS = 10.0  # How far behind the best a start that has settled is left unfinished
+_CATCHING_UP = 50  # Times the gain of its next step, which a start might yet make
 _MOST_ROWS = 20_000  # For the starts; the survivors are finished on all rows.
+_FEW_ROWS, _ROWS_A_PARAMETER, _FIRST_STEPS = 1000, 12, 6
+_MOST_ORDERS = 720
 _BATCH = 2**23  # Numbers in the class probabilities of one batch of starts
 
 
@@ -46,20 +51,22 @@ class MixtureSearch:
         self._origin, self._objective, self._max_iter = origin, origin.objective, max_iter
         self._search, self._random = Search(origin, max_iter), np.random.default_rng(seed)
         self._search.require_identified()
-        self._screening = self._thinned()
-        self._spikes = 0
+        self._screening = self._thinned(_MOST_ROWS)
+        self._spikes, self._is_exchangeable = 0, True
 
     def solve(self, starts: int, is_exchangeable: bool) -> tuple[MarginalSolution, Tally]:
         if self._objective.strata[0].patterns.classes == 1:
             solution = self._search.solve(self._origin)
             return solution, Tally(1, (solution.check.loglik,), 0)
-        centre = self._centre()
+        centre, self._is_exchangeable = self._centre(), is_exchangeable
         found: list[Descent] = []
         tally = Tally(0, (), 0)
         for round_ in range(1 + MORE_ROUNDS * (starts > 1)):
             count = starts * 2**round_
             found = sorted(
-                self._finished(self._survivors(centre, count, not round_), found), key=_loglik, reverse=True
+                self._finished(self._survivors(centre, count, not round_), found, is_exchangeable),
+                key=_loglik,
+                reverse=True,
             )
             tally = Tally(
                 tally.starts + count, tuple(_loglik(each) for each in found if each.converged), self._spikes
@@ -88,11 +95,19 @@ class MixtureSearch:
                 solution = self._search.finished(turned)
         return solution, tally
 
-    def _thinned(self) -> MarginalObjective:
-        return _thinned(self._objective, self._random)
+    def _thinned(self, rows: int, least_gain: float = 1.0) -> MarginalObjective:
+        """The objective on about this many random rows, if all are at least `least_gain` times as many."""
+        objective = self._objective
+        share = rows / sum(len(stratum.patterns.weights) for stratum in objective.strata)
+        if share * least_gain >= 1:
+            return objective
+        strata = (
+            replace(each, patterns=each.patterns.sampled(share, self._random)) for each in objective.strata
+        )
+        return replace(objective, strata=tuple(strata))
 
-    def _seeded(self, count: int) -> list[Array]:
-        return seeded_shares(self._screening.strata, count, self._random)
+    def _seeded(self, objective: MarginalObjective, count: int) -> list[Array]:
+        return seeded_shares(objective.strata, count, self._random)
 
     def highest(self, starts: int) -> list[Descent]:
         """Finish only the best two starts, which is enough where just the log-likelihood is wanted."""
@@ -106,13 +121,29 @@ class MixtureSearch:
             np.full((1, s.patterns.classes, len(s.patterns.weights)), 1 / s.patterns.classes)
             for s in objective.strata
         ]
-        centre = objective(fitted_to(objective, self._origin.theta[None], even, 3)[0])
+        centre = objective(fitted_to(objective, self._origin.theta[None], even, 2)[0])
         centre.swept(with_complete=True)
         return centre if np.isfinite(centre.value) else objective(self._origin.theta)
 
     def _survivors(self, centre: MarginalPoint, count: int, with_origin: bool) -> Runs:
         """Return the best few of `count` starts, each near a maximum."""
-        objective = self._screening
+        # The first steps only find a direction, for which a few rows do. Starts are ranked on all.
+        few = self._thinned(max(_FEW_ROWS, _ROWS_A_PARAMETER * len(centre.theta)), least_gain=2.5)
+        classes, stages = few.strata[0].patterns.classes, list(_STAGES)
+        runs = Runs.between(centre.theta, self._starts(few, centre, count, with_origin), classes)
+        if few is not self._objective:
+            runs = self._iterated(few, runs, _FIRST_STEPS)
+            runs = Runs.between(centre.theta, runs.theta, classes)._replace(starts=runs.starts)
+            stages[0] = stages[0][0] - _FIRST_STEPS + 1, stages[0][1]
+        for iterations, share in stages:
+            runs = self._sound(self._iterated(self._screening, runs, iterations))
+            runs = runs.best(max(_LEAST_KEPT, round(share * count)))
+        return self._sound(self._iterated(self._screening, runs, _LAST_STAGE))
+
+    def _starts(
+        self, objective: MarginalObjective, centre: MarginalPoint, count: int, with_origin: bool
+    ) -> Array:
+        """(S, q)"""
         cells = sum(s.patterns.classes * len(s.patterns.weights) for s in objective.strata)
         own = with_origin and any(
             row.line and row.value is not None and row.status is Status.FREE
@@ -121,37 +152,38 @@ class MixtureSearch:
         wanted = [self._origin.theta[None]] if own else []
         wanted.append(shifted(centre, (count - own) // 4, self._random))
         while left := count - sum(map(len, wanted)):
-            shares = self._seeded(size := min(left, max(1, _BATCH // cells)))
+            shares = self._seeded(objective, size := min(left, max(1, _BATCH // cells)))
             wanted.append(fitted_to(objective, np.tile(centre.theta, (size, 1)), shares, 2))
-        runs = Runs.between(centre.theta, np.concatenate(wanted))
-        for iterations, share in _STAGES:
-            runs = self._sound(self._iterated(runs, iterations))
-            runs = runs.among(np.argsort(runs.value)[: max(_LEAST_KEPT, round(share * count))])
-        return self._sound(self._iterated(runs, _LAST_STAGE))
+        return np.concatenate(wanted)
 
-    def _iterated(self, runs: Runs, iterations: int) -> Runs:
+    def _iterated(self, objective: MarginalObjective, runs: Runs, iterations: int) -> Runs:
         runs = Runs(*(part.copy() for part in runs))
         for _ in range(min(iterations, self._max_iter)):
-            active = np.flatnonzero(runs.gain * self._screening.size > _SETTLED)
+            active = np.flatnonzero(runs.gain * objective.size > _SETTLED)
             step = max(1, _BATCH // len(runs.theta.T) ** 2)
             for batch in (active[i : i + step] for i in range(0, len(active), step)):
-                for whole, part in zip(runs, advanced(self._screening, runs.among(batch)), strict=True):
+                for whole, part in zip(runs, advanced(objective, runs.among(batch)), strict=True):
                     whole[batch] = part
+            runs = runs.joined(objective.size, self._is_exchangeable)
+            if objective is self._screening and len(runs.starts) and runs.starts[0] >= _LEAST_KEPT:
+                behind = runs.value - runs.value[0]  # The others go on only if they may catch up.
+                runs = runs.among(~(behind > _HOPELESS / objective.size + _CATCHING_UP * runs.gain))
         return runs
 
     def _sound(self, runs: Runs) -> Runs:
         runs = runs.among(np.isfinite(runs.value))
         if not len(runs.value) or not any(s.plan.variables.normal for s in self._screening.strata):
             return runs
-        spikes = is_spike(self._screening(runs.theta), self._origin)
-        self._spikes += int(spikes.sum())
+        spikes = is_spike(self._screening(runs.theta), runs.sizes, self._origin)
+        self._spikes += int(runs.starts[spikes].sum())
         return runs.among(~spikes)
 
-    def _finished(self, runs: Runs, found: list[Descent]) -> list[Descent]:
+    def _finished(self, runs: Runs, found: list[Descent], is_exchangeable: bool = False) -> list[Descent]:
         """Take each run to its maximum, best first. One that is already at a known maximum counts for it."""
         found = list(found)
         for i in np.argsort(runs.value).tolist():
             start = self._objective(runs.theta[i])
+            start = self._in_order(start) if is_exchangeable else self._as_constrained(start)
             loglik, has_settled = (
                 -start.objective.size * float(start.value),
                 runs.gain[i] * self._screening.size < 0.05,
@@ -162,11 +194,41 @@ class MixtureSearch:
                 continue
             known = (each for each in found if each.converged and 0 <= _loglik(each) - loglik + 1e-3 < SAME)
             end = next(known, None) or self._search.neared(start)
-            if is_spike(end.point, self._origin)[0]:
-                self._spikes += 1
+            if is_spike(end.point, class_sizes(end.point), self._origin)[0]:
+                self._spikes += int(runs.starts[i])
             else:
-                found.append(end)
+                found += [end] * int(runs.starts[i])
         return found
+
+    def _in_order(self, point: MarginalPoint) -> MarginalPoint:
+        """Where the classes can simply trade places, sorting them now spares a second search."""
+        order = np.argsort(-class_sizes(point)[0], kind="stable")
+        if (order == np.arange(len(order))).all():
+            return point
+        turned = self._renumbered(point, order)
+        return turned if point.objective.size * (turned.value - point.value) < 1e-6 else point
+
+    def _as_constrained(self, point: MarginalPoint) -> MarginalPoint:
+        """A start finds the classes in any order, but a constraint such as a > b may ask for one."""
+        constraints, classes = (
+            Constraints(point.objective.structure),
+            len(point.objective.structure.table.roles),
+        )
+        if not constraints or not (violation := constraints.violation(point)):
+            return point
+        orders = islice(permutations(range(classes)), _MOST_ORDERS)
+        turned = sorted(
+            (self._renumbered(point, np.array(order)) for order in orders), key=constraints.violation
+        )
+        better = takewhile(lambda each: constraints.violation(each) < violation, turned)
+        return next(
+            (each for each in better if point.objective.size * (each.value - point.value) < SAME), point
+        )
+
+    def _renumbered(self, point: MarginalPoint, order: Index) -> MarginalPoint:
+        return self._objective(
+            free_parameters(point.objective.structure, reordered(point, order), user_starts=False)
+        )
 
     def _by_size(self, found: Descent) -> Descent:
         """Renumber the classes by falling share, if the model fits as well that way."""
@@ -205,14 +267,3 @@ def reordered(point: MarginalPoint, order: Index, variables: Sequence[str] = (ME
                 logits = np.insert(values[:, at], 0, 0.0, axis=1)[:, order]
                 values[:, at] = logits[:, 1:] - logits[:, :1]
     return values
-
-
-def _thinned(objective: MarginalObjective, random: np.random.Generator) -> MarginalObjective:
-    """The objective on a random part of the rows, if they are very many."""
-    share = _MOST_ROWS / sum(len(stratum.patterns.weights) for stratum in objective.strata)
-    if share >= 1:
-        return objective
-    strata = (
-        replace(stratum, patterns=stratum.patterns.sampled(share, random)) for stratum in objective.strata
-    )
-    return replace(objective, strata=tuple(strata))

@@ -121,6 +121,14 @@ def lisrel_matrices(analysis: Analysis, block: int) -> dict[str, pd.DataFrame]:
     return {name: _frame(analysis, *part) for name, part in parts.items()}
 
 
+def reported_r_squared(analysis: Analysis, block: int) -> pd.Series[float]:
+    """R-squares for a user who asks for them, to whom a table of nothing is no answer."""
+    explained = r_squared(analysis, block)
+    if analysis.options.family and explained.isna().all():
+        raise ModelError(f"No variable has an R-square: none is explained, or {_NO_RESPONSE}.")
+    return explained
+
+
 def r_squared(analysis: Analysis, block: int) -> pd.Series[float]:
     """For each variable that a path enters: 1 - residual variance / total variance."""
     state, roles = analysis.state.joint, analysis.table.roles[block]
@@ -132,6 +140,4 @@ def r_squared(analysis: Analysis, block: int) -> pd.Series[float]:
     )
     with np.errstate(all="ignore"):
         explained = 1 - residual[block, nodes] / analysis.standardizer.total_variances()[block, nodes]
-    if analysis.options.family and np.isnan(explained).all():
-        raise ModelError(f"No variable has an R-square: none is explained, or {_NO_RESPONSE}.")
     return _series(analysis, explained, names).rename("r_squared")

@@ -7,6 +7,7 @@ from semkit.algebra.threads import threads_for
 from semkit.errors import ModelError, SemkitError
 from semkit.estimation.setting import Setting
 from semkit.exploratory.family import RotatedAnalysis
+from semkit.exploratory.linked import RotatedItems
 from semkit.inference.analysis import Analysis
 from semkit.inference.moments import MomentAnalysis
 from semkit.marginal.analysis import MarginalAnalysis
@@ -16,8 +17,9 @@ from semkit.mixture.analysis import MixtureAnalysis
 from semkit.model import Model
 from semkit.saving import envelope, parameters
 from semkit.saving.linked import StoredMarginal, StoredMarkov, StoredMixture
-from semkit.saving.normal import StoredLevels, StoredMoments, StoredRotated, StoredVarying
+from semkit.saving.normal import StoredLevels, StoredMoments, StoredVarying
 from semkit.saving.options import describe_given, describe_options, restore_given, restore_options
+from semkit.saving.rotated import StoredRotated, StoredRotatedItems
 from semkit.saving.sample import describe_problem, describe_sample, restore_sample
 from semkit.saving.stored import Outcome, Record, Stored, describe_sections
 from semkit.saving.values import Part, by_name, read_by_name
@@ -28,6 +30,7 @@ from semkit.varying import VaryingAnalysis
 _FAMILIES: dict[str, tuple[type[Analysis], type[Stored]]] = {
     "moments": (MomentAnalysis, StoredMoments),
     "exploratory": (RotatedAnalysis, StoredRotated),
+    "exploratory_marginal": (RotatedItems, StoredRotatedItems),
     "varying": (VaryingAnalysis, StoredVarying),
     "two_level": (LevelAnalysis, StoredLevels),
     "marginal": (MarginalAnalysis, StoredMarginal),

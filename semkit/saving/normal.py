@@ -1,22 +1,18 @@
 """The seams of the families without links: moment structures, data(), and two levels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from semkit.errors import NoRowsError
 from semkit.estimation.setting import Setting
 from semkit.estimation.solution import MomentSolution
-from semkit.exploratory.blocks import FactorSet, Member
-from semkit.exploratory.family import RotatedAnalysis
 from semkit.graph.levels import Slope
-from semkit.inference.analysis import Analysis
 from semkit.inference.moments import MomentAnalysis
 from semkit.lisrel.layout import Layout
 from semkit.lisrel.moments import Moments
-from semkit.saving.absent import REFUSAL, Absent, absent
+from semkit.saving.absent import Absent, absent
 from semkit.saving.stored import Outcome, Record, Stored
 from semkit.saving.values import Part, numbers, read_numbers, read_triangle, triangle
 from semkit.twolevel.analysis import LevelAnalysis
@@ -63,36 +59,6 @@ class StoredMoments(Stored, MomentAnalysis):
     def sandwich(self) -> Any:
         implied = _restore_moments(self.record.own["implied"], self.state.structure.layout)
         return absent(implied=implied, solution=self.solution)
-
-
-@dataclass(frozen=True, eq=False)
-class StoredRotated(StoredMoments, RotatedAnalysis):
-    """The table and the covariance are those after the rotation."""
-
-    @classmethod
-    def describe(cls, analysis: Any) -> Part:
-        sets = [
-            {
-                "members": [member._asdict() for member in members],
-                "rotation": rotation and {"name": rotation.name, "general": int(rotation.general)},
-            }
-            for members, rotation in analysis.sets
-        ]
-        return super().describe(analysis) | {"factor_sets": sets}
-
-    @classmethod
-    def restore(cls, setting: Setting, outcome: Outcome, record: Record) -> Self:
-        def member(part: Part) -> Member:
-            return Member(**part)._replace(factors=tuple(part["factors"]), items=tuple(part["items"]))
-
-        sets = tuple(
-            FactorSet(tuple(map(member, each["members"])), each["rotation"] and absent(**each["rotation"]))
-            for each in record.own["factor_sets"]
-        )
-        return replace(super().restore(setting, outcome, record), sets=sets)
-
-    def aligned_with(self, other: Analysis) -> Self:
-        raise NoRowsError(REFUSAL)
 
 
 @dataclass(frozen=True, eq=False)

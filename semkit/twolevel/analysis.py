@@ -12,7 +12,7 @@ from semkit.data.sample import Sample
 from semkit.errors import ModelError, OptionError
 from semkit.estimation.signs import aligned
 from semkit.estimation.solution import Solution
-from semkit.estimation.solve import solve_from
+from semkit.estimation.solve import search_from
 from semkit.graph.levels import Slope
 from semkit.inference.analysis import Analysis, on_first_use
 from semkit.inference.measures import likelihood_measures
@@ -118,7 +118,7 @@ class LevelAnalysis(Analysis):
         numbers = range(sum(cases.units for cases in sample.cases))
         data, best, _ = unrestricted = unrestricted_fit(sample, self.table.roles, self.options, numbers)
         objective = objective_for(self.table, self.slopes, sample, unrestricted)
-        solution = solve_from(objective, self.state.theta, self.options.max_iter)
+        solution = search_from(objective, self.state.theta, self.options.max_iter)
         solution = replace(solution, point=aligned(objective, solution.point, self.state))
         return LevelAnalysis(replace(self.setting, sample=sample), solution, (), data, best, self.slopes)
 
