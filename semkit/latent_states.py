@@ -18,6 +18,7 @@ from semkit.marginal.plan import MEMBERSHIP
 from semkit.markov.family import analyse
 from semkit.markov.panel import NAME, Panel
 from semkit.messages import listing
+from semkit.mixture.family import require_likelihood
 from semkit.options import FitOptions, flag, one_of, read_options
 from semkit.preparation import DataLike, as_frame
 from semkit.syntax.printer import quoted
@@ -76,10 +77,7 @@ def _given(options: FitOptions) -> dict[str, Any]:
     read = read_options("sem", given)
     for name in (name for name in given if name not in _OPTIONS):
         raise OptionError(f"{NAME} does not go with {name}=. {_INSTEAD.get(name, 'Remove it.')}")
-    if read.estimator not in (None, "ML", "MLR", "MLF", "MML"):
-        raise OptionError(
-            f"{NAME} needs a likelihood, not estimator={read.estimator!r}. Remove it, or choose 'MLR'."
-        )
+    require_likelihood(read, NAME)
     return given | ({"family": dict(read.family)} if read.family else {})
 
 

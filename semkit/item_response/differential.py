@@ -18,6 +18,7 @@ from semkit.item_response.scale import Scale
 from semkit.lisrel.mapping import parameter_map
 from semkit.marginal.descent import Descent
 from semkit.marginal.families import Nominal
+from semkit.marginal.sample import empty_categories
 from semkit.marginal.search import Search
 from semkit.messages import listing
 
@@ -72,8 +73,8 @@ class Scan:
     def _empty_category(self, name: str) -> str:
         sample = self._fitted.sample
         for group, cases in zip(sample.groups, sample.cases, strict=True):
-            found = np.unique(cases.values[sample.variables.index(name)])
-            if empty := [label_text(x) for k, x in enumerate(sample.categories[name]) if k not in found]:
+            if codes := empty_categories(sample, name, [cases]):
+                empty = [label_text(sample.categories[name][k]) for k in codes]
                 return f"Not tested, since nobody in group {group} answered {listing(empty, 'or')}."
         return ""
 

@@ -95,10 +95,8 @@ class Responses:
         axes = len(self.integrand.stratum.plan.axes)
         information = np.zeros((len(self.names), axes))
         for term, at in self._terms:
-            lines = self.integrand.reduced.flat[0, term.own[:, : term.lines * len(term.basis)]]
-            lines = lines.reshape(len(at), term.lines, -1)
-            reach = np.maximum(lines.max(1), 0) - np.minimum(lines.min(1), 0)
-            for monomial, slopes in zip(term.basis, reach.T, strict=True):
+            ranges = term.slope_ranges(self.integrand.reduced.flat)[0]
+            for monomial, slopes in zip(term.basis, ranges.T, strict=True):
                 for axis in monomial:  # In a product, the other axis is taken 2 deviations out.
                     information[at, axis] += term.family.information * (len(monomial) * slopes) ** 2
         return normal_nodes(np.sort(information, 0)[-order:].sum(0))

@@ -25,7 +25,7 @@ def by_category(term: Linked, flat: Array, axes: Array) -> LinkedAt:
     """Evaluate every category of a term's items at Q values (d, Q) of the axes. Arrays are (1, J, Q, K)."""
     basis = basis_at(term.basis, np.empty(0), dict(enumerate(axes[:, None, :, None])), axes.shape[1])
     with np.errstate(divide="ignore"):  # A wrong answer is never a lucky guess: log 0.
-        return LinkedAt(term, flat, basis, np.arange(term.family.categories)[None, None])
+        return LinkedAt.every_category(term, flat, basis)
 
 
 def marginal_solution(analysis: Analysis, results: str) -> MarginalSolution:
@@ -36,7 +36,7 @@ def marginal_solution(analysis: Analysis, results: str) -> MarginalSolution:
 
 
 def require_one_population(analysis: Analysis, results: str) -> None:
-    if any(stratum.patterns.classes > 1 for stratum in marginal_solution(analysis, results).objective.strata):
+    if marginal_solution(analysis, results).objective.classes > 1:
         raise ModelError(
             f"{results} are not available for mixtures. Compare models by their information criteria."
         )

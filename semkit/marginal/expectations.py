@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from semkit.algebra.dense import Array, Index
+from semkit.algebra.dense import Array
 from semkit.errors import SemkitWarning
 from semkit.lisrel.layout import Layout
 from semkit.marginal.integration import Fineness, rule_for
-from semkit.marginal.patterns import Patterns
 from semkit.marginal.plan import Branch, Linked, Plan
 from semkit.marginal.posterior import Posterior
 from semkit.marginal.reduced import Reduced
@@ -45,12 +44,6 @@ class Targets(NamedTuple):
     linked: Mapping[str, Array]  # Each with its columns' category scores, (columns, categories)
 
 
-def some_patterns(patterns: Patterns, at: Index) -> Patterns:
-    responses = {name: values[at] for name, values in patterns.responses.items()}
-    ones, numbers = np.ones(len(at)), np.arange(len(at))
-    return Patterns(responses, patterns.inputs[:, at], ones, ones, None, numbers, numbers, patterns.classes)
-
-
 def expectations(targets: Targets, layout: Layout, stratum: Stratum, reduced: Reduced) -> ByClass:
     stratum = replace(stratum, plan=_with_every_axis(stratum.plan))
     depth, fineness = stratum.plan.depth, Fineness(1)
@@ -59,7 +52,7 @@ def expectations(targets: Targets, layout: Layout, stratum: Stratum, reduced: Re
     result = _on_rule(targets, layout, stratum, reduced, fineness)
     open_rows, before = np.arange(len(stratum.patterns.weights)), result.mixed()
     while depth and len(open_rows):
-        rest = replace(stratum, patterns=some_patterns(stratum.patterns, open_rows))
+        rest = replace(stratum, patterns=stratum.patterns.among(open_rows))
         finer = _on_rule(targets, layout, rest, reduced, fineness.finer())
         for whole, part in zip(result, finer, strict=True):
             whole[..., open_rows] = part
@@ -95,16 +88,18 @@ def _with_every_axis(plan: Plan) -> Plan:
 def _on_rule(
     targets: Targets, layout: Layout, stratum: Stratum, reduced: Reduced, fineness: Fineness
 ) -> ByClass:
-    descent = _Descent(targets, layout, stratum, reduced)
+    moments = _TargetMoments(targets, layout, stratum, reduced)
     rule, parts = rule_for(stratum.plan, reduced, stratum.patterns, fineness), []
     for chunk in Integrand(stratum, reduced, rule).chunks():
-        parts.append((*descent.moments(chunk.posterior, chunk.rows), chunk.shares[0][:, None]))
+        parts.append((*moments.of(chunk.posterior, chunk.rows), chunk.shares[0][:, None]))
     return ByClass(*(np.concatenate(each, -1) for each in zip(*parts, strict=True)))
 
 
-class _Descent:
-    """A target is a sum of parts, each in the branch of its innermost axis. Branches side by side are
-    independent given those above, so that the law of total variance gives the variance one axis at a time.
+class _TargetMoments:
+    """A target is a sum of parts, each in the branch of its innermost axis.
+
+    Branches side by side are independent given those above, so the law of total variance gives the variance
+    one axis at a time.
     """
 
     def __init__(self, targets: Targets, layout: Layout, stratum: Stratum, reduced: Reduced) -> None:
@@ -133,7 +128,7 @@ class _Descent:
             for branch in branches
         }
 
-    def moments(self, root: Posterior, rows: slice) -> tuple[Array, Array]:
+    def of(self, root: Posterior, rows: slice) -> tuple[Array, Array]:
         """Return the means and variances (B, t, n)."""
         normal, shape = self._normal, (len(self._flat), self._size, root.log.shape[-1])
         mean, variance = (np.broadcast_to(x[:, :, 0], shape) + self._unreached for x in self._at(root, rows))

@@ -5,7 +5,7 @@ are parameters such as thresholds. Together they are its *channels*. Arrays broa
 problems, variables, nodes and rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, Protocol
@@ -57,6 +57,11 @@ class Family(Protocol):
 
 def thresholds_of(name: str, count: int) -> tuple[Key, ...]:
     return tuple((name, "|", f"t{k + 1}") for k in range(count))
+
+
+def line_owners(families: Mapping[str, Family]) -> dict[str, str]:
+    """Map each linear predictor's name in the table, such as `y[2]`, to its variable's."""
+    return {line.variable: name for name, family in families.items() for line in family.lines(name)}
 
 
 def _interval_density(interval: Interval) -> Density:
@@ -179,6 +184,11 @@ class Nominal(Softmax):
     """Each category but the first stands in the model as a variable of its own."""
 
     labels: tuple[str, ...]
+
+    @classmethod
+    def numbered(cls, count: int) -> Nominal:
+        """With the categories 1, 2, ..., as classes and states have them."""
+        return cls(count, tuple(str(k + 1) for k in range(count)))
 
     def lines(self, name: str) -> Sequence[Line]:
         return [Line(category_name(name, label)) for label in self.labels[1:]]

@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 
-import numpy as np
-
 from semkit.data.design import label_text
 from semkit.data.sample import Sample, in_group
 from semkit.errors import DataError, IdentificationError, OptionError
@@ -20,6 +18,7 @@ from semkit.marginal.integration import Fineness
 from semkit.marginal.model import families_of, linked_blocks, read_linked, with_link_errors
 from semkit.marginal.objective import MarginalObjective
 from semkit.marginal.problems import coding_notes
+from semkit.marginal.sample import empty_categories
 from semkit.marginal.search import MarginalSolution, Search
 from semkit.marginal.start import Rough, fading_markers, first_point, rough_moments
 from semkit.marginal.strata import strata_of
@@ -95,7 +94,10 @@ def objective_for(
     observed = tuple(dict.fromkeys((*sample.variables, *table.roles[0].linked)))
     rough = rough_moments(observed, families, sample, len(table.roles) // len(sample.cases))
     structure = compile_model(table, observed, rough.moments)
-    _require_cells(structure, families, sample)
+    if all(name in sample.categories for name in sample.variables):
+        cells = len(sample.cases) * (math.prod(families[name].categories for name in sample.variables) - 1)
+        remedy = "Add items, take fewer factors or classes, or fix some parameters."
+        require_cells(structure, cells, listing(sample.variables), remedy)
     strata = strata_of(structure, families, sample, sample.cases)
     objective = MarginalObjective(structure, strata, rough.moments, Fineness(0, options.integration_points))
     if options.integration_points:
@@ -110,20 +112,15 @@ def objective_for(
     return objective, rough
 
 
-def _require_cells(structure: Structure, families: Mapping[str, Family], sample: Sample) -> None:
-    """A table of categories has only so many probabilities to determine."""
-    if all(name in sample.categories for name in sample.variables):
-        cells = len(sample.cases) * (math.prod(families[name].categories for name in sample.variables) - 1)
-        if structure.map.size - sum(c.op == "==" for c in structure.table.formulas.constraints) > cells:
-            names = tuple(
-                structure.table.name(row) for row in sorted(structure.map.owners.tolist()) if row >= 0
-            )
-            raise IdentificationError(
-                f"The model is not identified: it has {counted(structure.map.size, 'free parameter')} for "
-                f"{counted(cells, 'free cell')} in the table of {listing(sample.variables)}. Add items, "
-                "take fewer factors or classes, or fix some parameters.",
-                names,
-            )
+def require_cells(structure: Structure, cells: int, of: str, remedy: str) -> None:
+    """A table of categories has only so many free probabilities to determine. `of` names its variables."""
+    table, size = structure.table, structure.map.size
+    if size - sum(c.op == "==" for c in table.formulas.constraints) > cells:
+        raise IdentificationError(
+            f"The model is not identified: it has {counted(size, 'free parameter')} for "
+            f"{counted(cells, 'free cell')} in the table of {of}. {remedy}",
+            tuple(table.name(row) for row in sorted(structure.map.owners.tolist()) if row >= 0),
+        )
 
 
 def _require_categories(structure: Structure, families: Mapping[str, Family], sample: Sample) -> None:
@@ -136,8 +133,7 @@ def _require_categories(structure: Structure, families: Mapping[str, Family], sa
     }
     for block, cases in enumerate(sample.cases):
         for name, labels in sample.categories.items():
-            found = np.unique(cases.values[sample.variables.index(name)])
-            for k in (k for k in range(len(labels)) if k not in found):
+            for k in empty_categories(sample, name, [cases]):
                 keys = [(name, "|", f"t{k}"), (name, "|", f"t{k + 1}")]
                 if isinstance(families[name], Nominal):
                     keys = [(category_name(name, label_text(labels[max(k, 1)])), "~1", "")]

@@ -12,9 +12,8 @@ from semkit.data.sample import Sample
 from semkit.graph.paths import Roles, arrow
 from semkit.lisrel.structure import Structure
 from semkit.marginal.families import Family
-from semkit.marginal.plan import Plan, Variables, plan_of
-from semkit.marginal.reduced import Standard
-from semkit.marginal.strata import mediators
+from semkit.marginal.plan import Plan, plan_of
+from semkit.marginal.strata import mediators, standards_of, variables_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +48,9 @@ class Frozen:
 
     def plan(self, group: int, absent: Collection[str] = (), incomplete: Collection[str] = ()) -> Plan:
         """`absent` are normal mediators that the rows lack, and that count as latent variables."""
-        sample, unmodelled = self.sample, (*self.families, *self.roles(group).covariates, *absent)
-        moments = zip(sample.mean[group], np.sqrt(np.abs(sample.cov[group].diagonal())), strict=True)
-        units = {
-            x: Standard(mean, sd or 1.0) for x, (mean, sd) in zip(sample.variables, moments, strict=True)
-        }
-        normal = {y: units[y].origin for y in sample.variables if y not in unmodelled}
-        inputs = {x: units[x] for x in self.carried(group) if x not in absent}
-        return plan_of(self._held, self.blocks(group), Variables(self.families, normal, inputs, incomplete))
+        standards, roles = standards_of(self.sample, group), self.roles(group)
+        variables = variables_of(standards, self.families, roles, self.carried(group), absent, incomplete)
+        return plan_of(self._held, self.blocks(group), variables)
 
     @cached_property
     def _held(self) -> Structure:

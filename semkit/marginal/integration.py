@@ -86,10 +86,8 @@ def _grid_points(plan: Plan, reduced: Reduced, level: int) -> list[Points] | Non
     for term in (term for branch in plan.root.walk() if branch.path for term in branch.terms):
         if not isinstance(term, Linked) or not term.family.categories or max(map(len, term.basis)) > 1:
             return None
-        lines = reduced.flat[:, term.own[:, : term.lines * len(term.basis)]]
-        lines = lines.reshape(len(lines), -1, term.lines, len(term.basis))
-        reach = np.maximum(lines.max(2), 0) - np.minimum(lines.min(2), 0)
-        for (variable,), squares in zip(term.basis[1:], (reach**2).sum(1).T[1:], strict=True):
+        by_monomial = (term.slope_ranges(reduced.flat) ** 2).sum(1).T
+        for (variable,), squares in zip(term.basis[1:], by_monomial[1:], strict=True):
             if variable >= inputs:
                 information[variable - inputs] += term.family.information * np.fmax.reduce(squares, initial=0)
     level = min(level, len(_STEPS) - 1)

@@ -34,6 +34,11 @@ class LinkedAt:
         picked = (np.take_along_axis(shapes, pick + 1, -1) for pick in self._picks)
         self.density = term.family.at(responses, [*np.moveaxis(lines, 2, 0), *picked])
 
+    @classmethod
+    def every_category(cls, term: Linked, flat: Array, basis: Array) -> LinkedAt:
+        """With the K categories in place of the rows."""
+        return cls(term, flat, basis, np.arange(term.family.categories)[None, None])
+
     def _where_seen(self, values: Array) -> Array:
         return values if self._seen is None else values * self._seen
 

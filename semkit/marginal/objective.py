@@ -41,6 +41,10 @@ class MarginalObjective:
     def depth(self) -> int:
         return max(stratum.plan.depth for stratum in self.strata)
 
+    @property
+    def classes(self) -> int:
+        return self.strata[0].patterns.classes
+
     def __call__(self, theta: Array) -> MarginalPoint:
         return MarginalPoint(self, theta)
 
@@ -128,6 +132,10 @@ class MarginalPoint:
     def value(self) -> Array:
         total: Array = np.sum([sweep.loglik for sweep in self.swept()], 0) / -self.objective.size
         return np.reshape(np.where(np.isfinite(total), total, np.nan), self._shape[:-2])
+
+    @property
+    def loglik(self) -> float:
+        return -self.objective.size * float(self.value)
 
     @cached_property
     def gradient(self) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from semkit.algebra.dense import Array, Index, Mask
+from semkit.algebra.dense import Array, Index, Mask, where_true
 from semkit.data.sample import Cases
 from semkit.marginal.plan import MEMBERSHIP, Variables
 
@@ -19,9 +19,8 @@ _WORTH_MERGING = 0.9  # The share of rows that are distinct, above which merging
 class Patterns:
     """n distinct rows."""
 
-    responses: Mapping[
-        str, NDArray[Any]
-    ]  # (n,): codes and counts, -1 where missing; normal ones centred, or NaN
+    # Each (n,). Codes and counts are -1 where missing; normal values are centred, and NaN where missing.
+    responses: Mapping[str, NDArray[Any]]
     inputs: Array  # (x, n), standardized
     weights: Array  # (n,)
     squares: Array  # (n,), the sum of its rows' squared weights, for sandwiches
@@ -45,18 +44,21 @@ class Patterns:
             self._gaps[names] = seen[:, first].T, of_rows
         return self._gaps[names]
 
-    def sampled(self, share: float, random: np.random.Generator) -> Patterns:
-        """Return about this share of the patterns, for a likelihood alone.
-
-        Heavy ones are likelier to stay.
-        """
-        chances = np.minimum(share * self.weights / self.weights.mean(), 1.0)
-        kept = np.flatnonzero(
-            (random.random(len(chances)) < chances) | (np.arange(len(chances)) == chances.argmax())
-        )
-        weights = (share * self.weights / chances)[kept]
+    def among(self, kept: Index, weights: Array | None = None) -> Patterns:
+        """Return some patterns as rows of their own, without clusters. Their weights are by default 1."""
+        weights, numbers = np.ones(len(kept)) if weights is None else weights, np.arange(len(kept))
         responses = {name: values[kept] for name, values in self.responses.items()}
-        return Patterns(responses, self.inputs[:, kept], weights, weights, None, kept, kept, self.classes)
+        return Patterns(
+            responses, self.inputs[:, kept], weights, weights, None, numbers, numbers, self.classes
+        )
+
+    def sampled(self, share: float, random: np.random.Generator) -> Patterns:
+        """Return about this share of the patterns, for a likelihood alone. Heavy ones stay more often."""
+        chances = np.minimum(share * self.weights / self.weights.mean(), 1.0)
+        is_kept = random.random(len(chances)) < chances
+        is_kept[chances.argmax()] = True
+        kept = np.flatnonzero(is_kept)
+        return self.among(kept, (share * self.weights / chances)[kept])
 
     def chunks(self, step: int) -> list[slice]:
         return [slice(start, start + step) for start in range(0, len(self.weights), step)]
@@ -99,6 +101,15 @@ def patterns_of(
         of_rows,
         classes,
     )
+
+
+def by_gaps(gaps: Mask, names: Sequence[str]) -> list[tuple[list[str], Index]]:
+    """Return each pattern of gaps (x, n) in x variables, as the names that it lacks, with its rows."""
+    if not names:
+        return [([], np.arange(gaps.shape[1]))]
+    patterns, of_rows, counts = np.unique(gaps, axis=1, return_inverse=True, return_counts=True)
+    rows = np.split(np.argsort(of_rows, kind="stable"), np.cumsum(counts)[:-1])
+    return [([names[i] for i in where_true(x)], own) for x, own in zip(patterns.T, rows, strict=True)]
 
 
 def _packed(marks: Mask) -> NDArray[np.void]:

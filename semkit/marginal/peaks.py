@@ -11,7 +11,6 @@ import numpy as np
 from semkit.algebra.dense import Array, cholesky, inverse, outer
 from semkit.lisrel.layout import Layout
 from semkit.lisrel.moments import implied_by
-from semkit.marginal.expectations import some_patterns
 from semkit.marginal.frozen import Frozen
 from semkit.marginal.modes import LogPosterior, basis_slopes, climb
 from semkit.marginal.patterns import Patterns
@@ -134,7 +133,7 @@ def likelihood_peaks(
     variances = values[:, [layout.slots[name, "~~", name] for name in names], None]
     is_loose = result[1] > _LOOSE * variances
     if len(at := np.flatnonzero(is_loose.any((0, 1)))):
-        drift = (result[0][..., at] - under(_LESS_WIDE, some_patterns(patterns, at))[0]) / np.sqrt(variances)
+        drift = (result[0][..., at] - under(_LESS_WIDE, patterns.among(at))[0]) / np.sqrt(variances)
         limit = np.where(np.abs(drift) > _DRIFT, np.copysign(np.inf, drift), np.nan)
         result[..., at] = np.where(is_loose[..., at], [limit, np.abs(limit)], result[..., at])
     return result

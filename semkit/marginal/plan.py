@@ -43,6 +43,12 @@ class Linked:
     scored: Index  # Those of the J·r that depend on the parameters
     slots: Index  # The moving slots that they depend on
 
+    def slope_ranges(self, flat: Array) -> Array:
+        """The range of each coefficient over a variable's lines and 0, (B, J, b)."""
+        lines = flat[:, self.own[:, : self.lines * len(self.basis)]]
+        lines = lines.reshape(len(flat), len(self.own), self.lines, len(self.basis))
+        return np.asarray(np.maximum(lines.max(2), 0) - np.minimum(lines.min(2), 0))
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Normal:

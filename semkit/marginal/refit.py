@@ -12,8 +12,8 @@ from semkit.estimation.signs import aligned
 from semkit.lisrel.structure import compile_model
 from semkit.marginal.descent import Descent, definite_hessian
 from semkit.marginal.families import Family
-from semkit.marginal.objective import MarginalObjective
-from semkit.marginal.sample import pairwise_moments
+from semkit.marginal.objective import MarginalObjective, MarginalPoint
+from semkit.marginal.sample import empty_categories, pairwise_moments
 from semkit.marginal.search import MarginalSolution, Search
 from semkit.marginal.start import first_point, rough_moments
 from semkit.marginal.strata import strata_of
@@ -41,15 +41,20 @@ def refitted(
     structure = compile_model(table, observed, rough.moments)
     strata = strata_of(structure, families, draw, draw.cases)
     objective = MarginalObjective(structure, strata, rough.moments, fit.objective.fineness)
-    search = Search(first_point(objective, rough), max_iter)
-    solution = search.finished(Descent(objective(fit.point.theta), definite_hessian(fit.point)))
+    solution = continued(fit, first_point(objective, rough), max_iter)
+    return replace(solution, point=aligned(solution.objective, solution.point, fit.point.state))
+
+
+def continued(fit: MarginalSolution, origin: MarginalPoint, max_iter: int) -> MarginalSolution:
+    """Search from the fit's estimates and Hessian. `origin` is a sound point of the draw's objective."""
+    start = Descent(origin.objective(fit.point.theta), definite_hessian(fit.point))
+    solution = Search(origin, max_iter).finished(start)
     if solution.runaways and not set(solution.runaways) <= set(fit.runaways):
         raise DataError("Some estimates run away to infinity.")
-    return replace(solution, point=aligned(solution.objective, solution.point, fit.point.state))
+    return solution
 
 
 def _require_categories(draw: Sample) -> None:
     for name, labels in draw.categories.items():
-        found = np.unique(np.concatenate([cases.values[draw.variables.index(name)] for cases in draw.cases]))
-        if absent := [label for k, label in enumerate(labels) if k not in found]:
-            raise DataError(f"{name} has no case in category {label_text(absent[0])}.")
+        if empty := empty_categories(draw, name, draw.cases):
+            raise DataError(f"{name} has no case in category {label_text(labels[empty[0]])}.")

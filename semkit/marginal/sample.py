@@ -1,6 +1,6 @@
 """Rows of normal, categorical and count variables to a sample."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -72,6 +72,12 @@ def _require_support(name: str, kind: str, labels: Sequence[Hashable], values: S
         )
     if kind in COUNTS:
         require_counts(name, np.concatenate(values))
+
+
+def empty_categories(sample: Sample, name: str, blocks: Iterable[Cases]) -> list[int]:
+    """The codes of a variable's categories that none of these rows has."""
+    found = np.unique(np.concatenate([cases.values[sample.variables.index(name)] for cases in blocks]))
+    return [k for k in range(len(sample.categories[name])) if k not in found]
 
 
 def require_counts(name: str, values: Array) -> None:

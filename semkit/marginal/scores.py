@@ -15,8 +15,9 @@ from semkit.inference.normal_scores import factor_orders
 from semkit.inference.scoring import Request, Scores
 from semkit.limits import MOST_DEPTH
 from semkit.marginal.expectations import ByClass, Targets, expectations
+from semkit.marginal.families import line_owners
 from semkit.marginal.frozen import Frozen, path_network
-from semkit.marginal.patterns import patterns_of
+from semkit.marginal.patterns import by_gaps, patterns_of
 from semkit.marginal.peaks import likelihood_peaks, measurement_part, peaks
 from semkit.marginal.reduced import Reduced
 from semkit.marginal.sample import require_counts
@@ -124,23 +125,13 @@ def _scored(
         gaps = np.isnan(own)
         incomplete = [variables[i] for i in where_true(any_along(gaps, 1))]
         mediators = [x for x in carried if x in normal and x in incomplete]
-        for lacking, rows in _by_gaps(gaps[[variables.index(x) for x in mediators]]):
-            plan = model.plan(group, [mediators[i] for i in lacking], incomplete)
+        for absent, rows in by_gaps(gaps[[variables.index(x) for x in mediators]], mediators):
+            plan = model.plan(group, absent, incomplete)
             cases = Cases(own, np.zeros(len(own)))
             patterns = patterns_of(cases, variables, rows, plan.variables, model.classes)
             patterns = replace(patterns, inputs=np.nan_to_num(patterns.inputs))
             found = score(Stratum(group, model.blocks(group), plan, patterns))[..., patterns.of_rows]
             yield at[rows], np.where(unknown[:, rows], np.nan, found)
-
-
-def _by_gaps(gaps: Mask) -> Iterator[tuple[list[int], Index]]:
-    """Yield each pattern of (x, n), as the positions that it lacks, with its rows."""
-    if not len(gaps):
-        yield [], np.arange(gaps.shape[1])
-        return
-    patterns, of_rows = np.unique(gaps, axis=1, return_inverse=True)
-    for number, pattern in enumerate(patterns.T):
-        yield where_true(pattern), np.flatnonzero(of_rows == number)
 
 
 def _without_downstream(model: Frozen, group: int, values: Array, targets: Sequence[str]) -> Mask:
@@ -155,12 +146,7 @@ def _without_downstream(model: Frozen, group: int, values: Array, targets: Seque
     for name in model.carried(group):
         if (name in covariates or name in model.families) and (lacking := gaps[variables.index(name)]).any():
             reached = nx.descendants(network, name)
-            reached |= {
-                y
-                for y, family in model.families.items()
-                for line in family.lines(y)
-                if line.variable in reached
-            }
+            reached |= {y for line, y in line_owners(model.families).items() if line in reached}
             values[np.ix_([x in reached for x in variables], lacking)] = np.nan
             is_all = not reached.isdisjoint(model.families.keys() - set(variables))  # It predicts the class.
             unknown[np.ix_([is_all or x in reached for x in targets], lacking)] = True

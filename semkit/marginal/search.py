@@ -199,7 +199,7 @@ def _checked(found: Descent, finer: MarginalPoint, edges: Edges) -> Check:
     if (own := step_from(found.point, found.curvature, edges)).pushes.any():
         change = step_from(finer, found.curvature, edges).change - own.change
     shift = float((np.abs(change) * np.sqrt(size / (root**2).sum(0))).max(initial=0))
-    return Check(-size * float(finer.value), size * float(found.point.value - finer.value), shift)
+    return Check(finer.loglik, size * float(found.point.value - finer.value), shift)
 
 
 def _passes(check: Check, depth: int, size: float) -> bool:

@@ -196,7 +196,7 @@ def first_point(
         for attempt in range(10):
             point = objective(_located(structure, rough, free_parameters(structure, values, user_starts)))
             # Whichever curvature the search will ask for first, so that one pass over the rows serves both
-            curvature = point.products if objective.strata[0].patterns.classes == 1 else point.complete
+            curvature = point.products if objective.classes == 1 else point.complete
             if np.isfinite(curvature.diagonal()).all() and np.isfinite(point.value):
                 return point
             values = values * (growth * np.where(layout.ops == "~", 0.8, 1.0)) ** (attempt + 1)

@@ -1,18 +1,18 @@
 """Deals rows out to plans. Within a group, rows differ in plan only by which observed mediators they lack."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import networkx as nx
 import numpy as np
 
-from semkit.algebra.dense import Index, where_true
+from semkit.algebra.dense import Index
 from semkit.data.sample import Cases, Sample
 from semkit.errors import DataError, ModelError
 from semkit.graph.paths import Roles
 from semkit.limits import MOST_DEPTH, MOST_STRATA
 from semkit.lisrel.structure import Structure
 from semkit.marginal.families import Family
-from semkit.marginal.patterns import patterns_of
+from semkit.marginal.patterns import by_gaps, patterns_of
 from semkit.marginal.plan import Plan, Variables, plan_of
 from semkit.marginal.reduced import Standard
 from semkit.marginal.sweep import Stratum
@@ -58,6 +58,27 @@ def mediators(roles: Roles) -> list[str]:
     return found
 
 
+def standards_of(sample: Sample, group: int) -> dict[str, Standard]:
+    """Each variable's mean and standard deviation in a group, or 1 if it has none."""
+    spreads = np.sqrt(np.abs(sample.cov[group].diagonal()))
+    moments = zip(sample.variables, sample.mean[group], spreads, strict=True)
+    return {name: Standard(mean, sd or 1.0) for name, mean, sd in moments}
+
+
+def variables_of(
+    standards: Mapping[str, Standard],
+    families: Mapping[str, Family],
+    roles: Roles,
+    carried: Sequence[str],
+    absent: Collection[str],
+    incomplete: Collection[str],
+) -> Variables:
+    """The paths from `carried` carry observed values. One of them that is `absent` is a latent variable."""
+    unmodelled = {*families, *roles.covariates, *absent}
+    normal = {y: standard.origin for y, standard in standards.items() if y not in unmodelled}
+    return Variables(families, normal, {x: standards[x] for x in carried if x not in absent}, incomplete)
+
+
 def _strata(
     structure: Structure,
     families: Mapping[str, Family],
@@ -70,36 +91,24 @@ def _strata(
     roles = structure.table.roles[blocks.start]
     carried = [*roles.covariates, *mediators(roles)]
     incomplete = [name for name, values in zip(names, cases.values, strict=True) if np.isnan(values.sum())]
-    _require_known([name for name in carried if name in incomplete], roles, cases, names)
-    spread = np.sqrt(np.abs(sample.cov[group].diagonal()))
-    standards = {
-        x: Standard(mean, sd or 1.0) for x, mean, sd in zip(names, sample.mean[group], spread, strict=True)
-    }
-    for absent, rows in _by_gaps(cases, names, [name for name in carried if name in incomplete]):
-        # A mediator that is missing is one more latent variable.
-        normal = {y: standards[y].origin for y in names if y not in (*families, *roles.covariates, *absent)}
-        variables = Variables(
-            families, normal, {x: standards[x] for x in carried if x not in absent}, incomplete
-        )
+    lacking = [name for name in carried if name in incomplete]
+    _require_known(lacking, roles, cases, names)
+    standards = standards_of(sample, group)
+    for absent, rows in _few_patterns(cases, names, lacking):
+        variables = variables_of(standards, families, roles, carried, absent, incomplete)
         plan = plan_of(structure, blocks, variables)
         _require_practical(plan)
         yield Stratum(group, blocks, plan, patterns_of(cases, names, rows, variables, classes))
 
 
-def _by_gaps(cases: Cases, names: Sequence[str], among: Sequence[str]) -> Iterator[tuple[list[str], Index]]:
-    if not among:
-        yield [], np.arange(cases.values.shape[1])
-        return
-    gaps, of_rows = np.unique(
-        np.isnan(cases.values[[names.index(x) for x in among]]), axis=1, return_inverse=True
-    )
-    if gaps.shape[1] > MOST_STRATA:
+def _few_patterns(cases: Cases, names: Sequence[str], among: Sequence[str]) -> list[tuple[list[str], Index]]:
+    patterns = by_gaps(np.isnan(cases.values[[names.index(x) for x in among]]), among)
+    if len(patterns) > MOST_STRATA:
         raise DataError(
-            f"The predictors {listing(among)} are missing in {gaps.shape[1]} different patterns, and each "
+            f"The predictors {listing(among)} are missing in {len(patterns)} different patterns, and each "
             f"needs its own integral; the limit is {MOST_STRATA}. Impute them, or pass missing='listwise'."
         )
-    for number, pattern in enumerate(gaps.T):
-        yield [among[i] for i in where_true(pattern)], np.flatnonzero(of_rows == number)
+    return patterns
 
 
 def _require_known(lacking: Sequence[str], roles: Roles, cases: Cases, names: Sequence[str]) -> None:

@@ -57,11 +57,8 @@ class Tabled:
         self._reduced, self._patterns = reduced, patterns
         self._incidence, count = Incidence(terms, plan), nodes.log_weights.shape[1]
         self._tables = [
-            LinkedAt(
-                term,
-                reduced.flat,
-                basis_at(term.basis, patterns.inputs, nodes.axes, count),
-                np.arange(term.family.categories)[None, None],
+            LinkedAt.every_category(
+                term, reduced.flat, basis_at(term.basis, patterns.inputs, nodes.axes, count)
             )
             for term in terms
         ]

@@ -13,14 +13,13 @@ lazy from matplotlib.figure import Figure
 from semkit.algebra.dense import Array, Mask, any_along
 from semkit.data.coding import CodedRows
 from semkit.data.sample import Cases, Sample
-from semkit.errors import DataError, ModelError
+from semkit.errors import ModelError
 from semkit.inference.delta import Estimates
 from semkit.marginal.analysis import MarginalAnalysis
-from semkit.marginal.descent import Descent, definite_hessian
+from semkit.marginal.families import line_owners
 from semkit.marginal.plan import MEMBERSHIP
-from semkit.marginal.refit import with_own_moments
+from semkit.marginal.refit import continued, with_own_moments
 from semkit.marginal.sample import require_counts
-from semkit.marginal.search import Search
 from semkit.markov.objective import MarkovPoint
 from semkit.markov.panel import Panel
 from semkit.markov.probabilities import covariate_values, state_probabilities
@@ -88,13 +87,10 @@ class MarkovAnalysis(MixtureAnalysis):
         return Replay(draw, objective.on_rows, self.origin, MarkovSearch)
 
     def refit(self, sample: Sample) -> Self:
-        objective = self._point.objective.on_rows(sample.cases[0])
-        search = Search(objective(self.origin), self.options.max_iter)
-        solution = search.finished(Descent(objective(self._point.theta), definite_hessian(self._point)))
-        if not set(solution.runaways) <= set(self.solution.runaways):
-            raise DataError("Some estimates run away to infinity.")
+        origin = self._point.objective.on_rows(sample.cases[0])(self.origin)
+        setting = replace(self.setting, sample=with_own_moments(sample))
         return replace(
-            self, setting=replace(self.setting, sample=with_own_moments(sample)), solution=solution
+            self, setting=setting, solution=continued(self.solution, origin, self.options.max_iter)
         )
 
     def simulate(self, sizes: Sequence[int], generator: np.random.Generator) -> pd.DataFrame:
@@ -169,9 +165,7 @@ class MarkovAnalysis(MixtureAnalysis):
     def _boundary_problems(self, runaways: Sequence[int]) -> Iterator[Problem]:
         """Name a start or a move that never happens by its states, and not by its logits."""
         rows, least = self.table.rows, _NEVER / self.sample.total
-        variables = {
-            line.variable: name for name, family in self.families.items() for line in family.lines(name)
-        }
+        variables = line_owners(self.families)
         found = {variables.get(rows[i].lhs) for i in runaways}
         never: dict[tuple[str | None, int], list[str]] = {}
         if MEMBERSHIP in found and (starts := np.flatnonzero(self.initial()[0] < least).tolist()):

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from semkit.data.sample import Sample
-from semkit.errors import IdentificationError
 from semkit.estimation.setting import Setting
 from semkit.graph.table import ParameterTable
-from semkit.lisrel.structure import Structure, compile_model
+from semkit.lisrel.structure import compile_model
 from semkit.marginal.families import Family, Nominal
+from semkit.marginal.family import require_cells
 from semkit.marginal.integration import Fineness
 from semkit.marginal.model import Linkage, families_of, with_link_errors
 from semkit.marginal.objective import MarginalPoint
@@ -19,7 +19,6 @@ from semkit.markov.objective import MarkovObjective
 from semkit.markov.panel import Panel, read_panel
 from semkit.markov.search import MarkovSearch
 from semkit.markov.steps import Stacker, distinct_persons
-from semkit.messages import counted
 from semkit.mixture.blocks import classes_of
 from semkit.mixture.family import STARTS, class_table
 from semkit.preparation import Inputs, Job
@@ -31,7 +30,7 @@ def analyse(job: Job, panel: Panel) -> MarkovAnalysis:
     options = replace(stacked.options, estimator=job.options.estimator or "ML", starts=starts, seed=seed)
     families = families_of(options, sample.categories)
     if states > 1:
-        families |= dict.fromkeys(panel.moves, Nominal(states, tuple(str(k + 1) for k in range(states))))
+        families |= dict.fromkeys(panel.moves, Nominal.numbered(states))
     classes = classes_of(job.syntax, families, stacked.sample, states)
     inputs = Inputs(classes.blocks, stacked.sample, options, stacked.columns)
     table, problems = class_table(job.syntax, classes, inputs, None)
@@ -47,7 +46,9 @@ def _origin(
     observed = tuple(dict.fromkeys((*stacked.sample.variables, *table.roles[0].linked)))
     rough = rough_moments(observed, families, stacked.sample, len(table.roles))
     structure = compile_model(with_link_errors(table, stacked.options), observed, rough.moments)
-    _require_cells(structure, sample, panel)
+    if not panel.covariates and len(sample.categories) == len(panel.items):
+        cells = math.prod(map(len, sample.categories.values())) ** panel.waves - 1
+        require_cells(structure, cells, "all waves", "Add waves or items, or take fewer states.")
     stacker = Stacker(structure, families, replace(stacked.sample, cases=()), panel)
     persons = distinct_persons(sample.cases[0], sample.variables)
     strata, steps = stacker(persons)
@@ -55,17 +56,3 @@ def _origin(
         structure, strata, rough.moments, Fineness(0, None), stacker=stacker, persons=persons, steps=steps
     )
     return first_point(objective, rough)
-
-
-def _require_cells(structure: Structure, sample: Sample, panel: Panel) -> None:
-    """The table of all waves' answers has only so many probabilities to determine."""
-    if not panel.covariates and len(sample.categories) == len(panel.items):
-        cells = math.prod(map(len, sample.categories.values())) ** panel.waves - 1
-        if structure.map.size > cells:
-            owners = sorted(row for row in structure.map.owners.tolist() if row >= 0)
-            raise IdentificationError(
-                f"The model is not identified: it has {counted(structure.map.size, 'free parameter')} for "
-                f"{counted(cells, 'free cell')} in the table of all waves. Add waves or items, or take fewer "
-                "states.",
-                tuple(map(structure.table.name, owners)),
-            )

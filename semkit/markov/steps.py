@@ -15,7 +15,7 @@ from semkit.lisrel.structure import Structure
 from semkit.marginal.families import Family
 from semkit.marginal.patterns import Patterns, patterns_of
 from semkit.marginal.plan import MEMBERSHIP, Variables, plan_of
-from semkit.marginal.reduced import Standard
+from semkit.marginal.strata import standards_of
 from semkit.marginal.sweep import Stratum
 from semkit.markov.panel import Panel
 
@@ -79,10 +79,9 @@ class Stacker(NamedTuple):
         )
         _, repeats, count = columns.shape
         weights = persons.weights if count > 1 else persons.weights.sum(keepdims=True)
-        names, sample, states = [*responses, *covariates], self.stacked, len(self.structure.table.roles)
+        names, states = [*responses, *covariates], len(self.structure.table.roles)
         cases = Cases(columns.reshape(len(names), -1), np.zeros(len(names)), np.tile(weights, repeats))
-        spreads = np.sqrt(sample.cov[0].diagonal())
-        units = dict(zip(sample.variables, map(Standard, sample.mean[0], spreads, strict=True), strict=True))
+        units = standards_of(self.stacked, 0)
         variables = Variables(
             {y: self.families[y] for y in responses if y in self.families},
             {y: units[y].origin for y in responses if y not in self.families},

@@ -12,11 +12,12 @@ from semkit.data.coding import CodedRows
 from semkit.data.sample import Cases
 from semkit.inference.admissibility import solution_problems
 from semkit.marginal.analysis import MarginalAnalysis
+from semkit.marginal.families import line_owners
 from semkit.marginal.problems import edge_problems, integration_problems
 from semkit.marginal.strata import mediators, strata_of
 from semkit.messages import Problem, Section, WriteUp, counted, listing
 from semkit.mixture.blocks import is_membership
-from semkit.mixture.classes import posteriors
+from semkit.mixture.classes import posteriors, weighted_posterior
 from semkit.mixture.pattern_test import pattern_measures, pattern_sections
 from semkit.mixture.search import Tally
 from semkit.results.formats import count, rounded
@@ -34,10 +35,7 @@ class MixtureAnalysis(MarginalAnalysis):
     @cached_property
     def _classified(self) -> tuple[Array, Array]:
         """The posterior (C, n) of the fitted patterns, and their weights (n,)."""
-        shares = np.concatenate([each[0] for each in posteriors(self.solution.point)], -1)
-        return shares, np.concatenate(
-            [stratum.patterns.weights for stratum in self.solution.objective.strata]
-        )
+        return weighted_posterior(self.solution.point)
 
     @cached_property
     def assignments(self) -> Array:
@@ -102,9 +100,7 @@ class MixtureAnalysis(MarginalAnalysis):
         """In a mixture, probabilities of 0 and 1 are common and do no harm. Infinite slopes do."""
         table, empty = self.table, set(where_true(self.assignments.sum(0) < 0.5))
         rows = [i for i in runaways if table.rows[i].block not in empty]
-        variables = {
-            line.variable: name for name, family in self.families.items() for line in family.lines(name)
-        }
+        variables = line_owners(self.families)
         is_plain = [table.rows[i].op in ("~1", "|") and not is_membership(table.rows[i].lhs) for i in rows]
         held = (table.rows[i] for i, plain in zip(rows, is_plain, strict=True) if plain)
         if names := dict.fromkeys(variables.get(row.lhs, row.lhs) + table.where(row.block) for row in held):

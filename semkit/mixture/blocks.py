@@ -84,7 +84,7 @@ def classes_of(syntax: Syntax, families: Mapping[str, Family], sample: Sample, c
             if not is_membership(s.lhs) or (s.rhs in sample.variables and (outcome, "~", s.rhs) not in stated)
         )
     else:
-        families = {**families, MEMBERSHIP: Nominal(count, tuple(str(k + 1) for k in range(count)))}
+        families = {**families, MEMBERSHIP: Nominal.numbered(count)}
         if not any(s.lhs == MEMBERSHIP and s.op == "~1" for s in statements):
             statements = (*statements, Statement(MEMBERSHIP, "~1", ""))
     (whole,) = linked_blocks(pooled(replace(syntax, statements=statements)), families, sample, ())

@@ -20,6 +20,12 @@ def posteriors(point: MarginalPoint) -> list[Array]:
         return [np.concatenate([chunk.shares for chunk in each.chunks()], -1) for each in point.integrands()]
 
 
+def weighted_posterior(point: MarginalPoint) -> tuple[Array, Array]:
+    """Return the class probabilities (C, n) of all strata's patterns at one θ, and their weights (n,)."""
+    shares = np.concatenate([each[0] for each in posteriors(point)], -1)
+    return shares, np.concatenate([stratum.patterns.weights for stratum in point.objective.strata])
+
+
 def class_sizes(point: MarginalPoint) -> Array:
     """Return the expected number of rows in each class, (S, C)."""
     return np.asarray(np.sum([sweep.sizes for sweep in point.swept()], 0))
@@ -47,8 +53,7 @@ def is_spike(point: MarginalPoint, sizes: Array, origin: MarginalPoint) -> Mask:
 
 def duplicates(point: MarginalPoint) -> list[tuple[int, int]]:
     """Return the pairs of classes that no row tells apart, and that are not merely empty."""
-    shares = np.concatenate([each[0] for each in posteriors(point)], -1)
-    weights = np.concatenate([stratum.patterns.weights for stratum in point.objective.strata])
+    shares, weights = weighted_posterior(point)
     pairs = []
     for a, b in combinations(np.flatnonzero(shares @ weights > 1e-2).tolist(), 2):
         both = (shares[a] + shares[b]) * weights

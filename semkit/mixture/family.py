@@ -74,16 +74,20 @@ def _require_options(options: Options) -> int:
         )
     if options.classes > MOST_CLASSES:
         raise OptionError(f"classes={options.classes} is more than the limit of {MOST_CLASSES}. Take fewer.")
-    if options.estimator not in (None, "ML", "MLR", "MLF", "MML"):
-        raise OptionError(
-            f"A mixture needs a likelihood, not estimator={options.estimator!r}. Remove it, or choose 'MLR'."
-        )
+    require_likelihood(options, NAME)
     if options.group:
         raise OptionError(
             f"classes= does not go with group=. To let the shares differ by {options.group}, regress the "
             "membership on its 0/1 dummies (class ~ x); or fit each group alone."
         )
     return options.classes
+
+
+def require_likelihood(options: Options, what: str) -> None:
+    if options.estimator not in (None, "ML", "MLR", "MLF", "MML"):
+        raise OptionError(
+            f"{what} needs a likelihood, not estimator={options.estimator!r}. Remove it, or choose 'MLR'."
+        )
 
 
 def class_table(

@@ -35,7 +35,7 @@ def item_probabilities(analysis: MixtureAnalysis) -> pd.DataFrame:
             if isinstance(term, Linked) and term.names[0] in analysis.sample.categories:
                 basis = basis_at(term.basis, inputs, axes, len(weights))
                 with np.errstate(all="ignore"):
-                    table = LinkedAt(term, reduced.flat, basis, np.arange(term.family.categories)[None, None])
+                    table = LinkedAt.every_category(term, reduced.flat, basis)
                     shares = np.exp(table.density.log) * weights[:, None]
                     errors = _errors(analysis, term, table, shares)
                 found |= {name: (shares.sum(2)[:, j], errors[:, j]) for j, name in enumerate(term.names)}

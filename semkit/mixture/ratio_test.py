@@ -71,10 +71,10 @@ class _Refit(NamedTuple):
         origin, found = objective(self.replay.origin), []
         if self.known is not None:
             found.append(Search(origin, self.max_iter).neared(objective(self.known)))
-        if objective.strata[0].patterns.classes > 1:
+        if objective.classes > 1:
             search = self.replay.search(origin, self.max_iter, int(generator.integers(2**63)))
             found += search.highest(self.starts)
-        return max((-objective.size * float(each.point.value) for each in found), default=math.nan)
+        return max((each.point.loglik for each in found), default=math.nan)
 
 
 def ratio_test[A: MixtureAnalysis](

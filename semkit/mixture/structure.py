@@ -1,9 +1,9 @@
 """What a mixture's classes share, read off its table, and said in words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from semkit.graph.table import ParameterTable, Status
+from semkit.graph.table import Parameter, ParameterTable, Status
 from semkit.mixture.blocks import is_membership
 from semkit.syntax.statements import Key
 
@@ -12,12 +12,18 @@ def membership_predictors(table: ParameterTable) -> list[str]:
     return list(dict.fromkeys(row.rhs for row in table.rows if row.op == "~" and is_membership(row.lhs)))
 
 
+def identities(rows: Sequence[Parameter], leaders: Sequence[int]) -> dict[Key, list[object]]:
+    """Return what a parameter is in each class that has it: its leader if free, or else its value."""
+    found: dict[Key, list[object]] = {}
+    for row, leader in zip(rows, leaders, strict=True):
+        found.setdefault(row.key, []).append(leader if row.status is Status.FREE else ("at", row.value))
+    return found
+
+
 def shared_keys(table: ParameterTable) -> set[Key]:
     """The parameters that every class has, tied or fixed at one value."""
-    values: dict[Key, list[object]] = {}
-    for row, leader in zip(table.rows, table.leaders, strict=True):
-        values.setdefault(row.key, []).append(leader if row.status is Status.FREE else ("at", row.value))
-    return {key for key, each in values.items() if len(each) == len(table.roles) and len(set(each)) == 1}
+    found = identities(table.rows, table.leaders)
+    return {key for key, each in found.items() if len(each) == len(table.roles) and len(set(each)) == 1}
 
 
 def covariance_structures(table: ParameterTable) -> Iterator[tuple[str, str]]:

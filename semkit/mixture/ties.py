@@ -11,6 +11,7 @@ from semkit.graph.paths import Roles, measurement_order
 from semkit.graph.table import Parameter, Status
 from semkit.messages import Problem, listing
 from semkit.mixture.blocks import Classes, is_membership
+from semkit.mixture.structure import identities
 from semkit.options import GROUP_EQUAL
 from semkit.syntax.statements import Key
 
@@ -100,23 +101,21 @@ class ClassTies:
     ) -> Iterator[Problem]:
         if len(self._restated) < 2:
             return
-        values: dict[Key, set[object]] = {}
-        for row, leader in zip(rows, leaders, strict=True):
-            values.setdefault(row.key, set()).add(leader if row.status is Status.FREE else ("at", row.value))
-        counts = Counter(row.key for row in rows)
-        if all(len(found) == 1 and counts[key] == len(self._restated) for key, found in values.items()):
+        found = identities(rows, leaders)
+        unequal = {key for key, each in found.items() if len(set(each)) > 1}
+        if not unequal and all(len(each) == len(self._restated) for each in found.values()):
             raise OptionError(
                 "No parameter differs between the classes, so they cannot be told apart. Name some in "
                 "class_free=, or restate them in class: blocks."
             )
-        words = {word for row in rows if len(values[row.key]) > 1 for word in self._words(row)}
+        words = {word for row in rows if row.key in unequal for word in self._words(row)}
         if idle := sorted(set(asked) - {"all", *words}):
             yield Problem(f"class_free names {listing(idle)}, but the model has none that can differ.")
         tied = (row for row in rows if row.label and not row.block and row.status is Status.FREE)
         if named := [
             f"{r} ({r.label})"
             for r in tied
-            if self.differs(r) and r.key not in self._restated[0] and len(values[r.key]) == 1
+            if self.differs(r) and r.key not in self._restated[0] and r.key not in unequal
         ]:
             yield Problem(
                 f"A single label holds these parameters equal across classes: {listing(named)}. Write c(a1, "

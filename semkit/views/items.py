@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 lazy from matplotlib.figure import Figure
 
-from semkit.errors import ConvergenceError, ModelError, OptionError
+from semkit.errors import ModelError, OptionError
 from semkit.graph.table import Status
 from semkit.item_response.dependence import dependence_table
 from semkit.item_response.information import (
@@ -55,8 +55,7 @@ class ItemResponses(View):
 
         `type` is 'M2', 'C2' or 'M2*'. The default is C2 for items with more than two ordered categories.
         """
-        self._require_converged("test of fit")
-        test = LimitedTest(self._analysis, type)
+        test = LimitedTest(self._converged("test of fit"), type)
         return pd.Series(test.measures(), dtype=float, name=test.kind)
 
     def item_fit(self, *, min_expected: float = 1.0, **block: Unpack[BlockChoice]) -> pd.DataFrame:
@@ -113,14 +112,8 @@ class ItemResponses(View):
         """The items' information along a trait, beside their sum and its standard error of measurement."""
         return information_figure(self._scale(block, "Information curves"), items, trait)
 
-    def _require_converged(self, result: str) -> None:
-        if not self._analysis.solution.converged:
-            raise ConvergenceError(f"The fit did not converge, so it has no {result}.", self)
-
     def _scale(self, block: BlockChoice, results: str) -> Scale:
-        self._require_converged(results.lower())
-        return Scale.of(self._analysis, self._block(block), results)
+        return Scale.of(self._converged(results.lower()), self._block(block), results)
 
     def _responses(self, block: BlockChoice, results: str) -> Responses:
-        self._require_converged(results.lower())
-        return responses_of(self._analysis, results)[self._block(block)]
+        return responses_of(self._converged(results.lower()), results)[self._block(block)]
