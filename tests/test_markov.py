@@ -251,7 +251,7 @@ def test_covariates_and_sandwich_match_the_sum_over_paths(design):
 
 
 def test_recovers_simulated_parameters_from_thinned_starts(monkeypatch):
-    monkeypatch.setattr("semkit.mixture.search._MOST_ROWS", 3000)
+    monkeypatch.setattr("semkit.mixture.screening._MOST_ROWS", 3000)
     fit = fitted(simulated(4000, 3, gaps=0.1), 3, stationary=False, variances="varying")
     moves, start = fit.transitions(se=True), fit.initial_probabilities()
     items = fit.item_probabilities().query("item == 'u'")

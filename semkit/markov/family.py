@@ -35,7 +35,7 @@ def analyse(job: Job, panel: Panel) -> MarkovAnalysis:
     inputs = Inputs(classes.blocks, stacked.sample, options, stacked.columns)
     table, problems = class_table(job.syntax, classes, inputs, None)
     origin = _origin(table, classes.families, sample, stacked, panel)
-    solution, tally = MarkovSearch(origin, options.max_iter, seed).solve(starts, is_exchangeable=True)
+    solution, tally = MarkovSearch(origin, options.max_iter, seed).solve(starts)
     setting, found = Setting.of(table, sample, options), (*sample.problems, *problems)
     return MarkovAnalysis(setting, solution, found, classes.families, tally, panel, origin.theta)
 

@@ -1,49 +1,46 @@
 """The mixture's search, with what a chain does in its own way: thinning, seeding and numbering."""
 
-import numpy as np
-
 from semkit.algebra.dense import Array
-from semkit.estimation.start import free_parameters
 from semkit.marginal.descent import Descent
-from semkit.marginal.objective import MarginalObjective, MarginalPoint
+from semkit.marginal.objective import MarginalObjective
 from semkit.markov.objective import MarkovObjective
-from semkit.mixture.search import MixtureSearch, reordered
-from semkit.mixture.seeds import seeded_shares
+from semkit.mixture.numbering import Numbering, falling, renumbered
+from semkit.mixture.screening import Screening
+from semkit.mixture.search import MixtureSearch
+from semkit.mixture.seeds import even_shares, seeded_shares
 
 # The starts count a person as a row for each wave, but keep this many; survivors are finished on all.
 _LEAST_PERSONS = 1000
 
 
-class MarkovSearch(MixtureSearch):
-    _objective: MarkovObjective
+class _ChainScreening(Screening):
+    _whole: MarkovObjective
 
     def _thinned(self, rows: int, least_gain: float = 1.0) -> MarkovObjective:
-        objective = self._objective
-        share = max(rows / objective.stacker.panel.waves, min(rows, _LEAST_PERSONS))
-        share /= len(objective.persons.weights)
-        return (
-            objective
-            if share * least_gain >= 1
-            else objective.on(objective.persons.sampled(share, self._random))
-        )
+        whole = self._whole
+        share = max(rows / whole.stacker.panel.waves, min(rows, _LEAST_PERSONS)) / len(whole.persons.weights)
+        return whole if share * least_gain >= 1 else whole.on(whole.persons.sampled(share, self._random))
 
     def _seeded(self, objective: MarginalObjective, count: int) -> list[Array]:
         """States grow around random answers, with all moves equally likely."""
         answers, *others = objective.strata
-        states = answers.patterns.classes
-        even = (np.full((count, states, len(other.patterns.weights)), 1 / states) for other in others)
-        return [*seeded_shares([answers], count, self._random), *even]
+        return [*seeded_shares([answers], count, self._random), *(even_shares(x, count) for x in others)]
 
-    def _in_order(self, point: MarginalPoint) -> MarginalPoint:
-        return point
 
-    def _by_size(self, found: Descent) -> Descent:
-        """Renumber the states by falling share at the first wave. Every order fits alike."""
+class _ByFirstWave(Numbering):
+    """By falling share at the first wave. Every order fits alike."""
+
+    _objective: MarkovObjective
+
+    def of_maximum(self, found: Descent) -> Descent:
         objective = self._objective
-        shares = objective(found.point.theta).posterior()[0] @ objective.persons.weights
-        order = np.argsort(-shares, kind="stable")
-        if (order == np.arange(len(order))).all() or not found.converged:
+        order = falling(objective(found.point.theta).posterior()[0] @ objective.persons.weights)
+        if order is None or not found.converged:
             return found
-        values = reordered(found.point, order, list(objective.stacker.panel.chained))
-        start = objective(free_parameters(objective.structure, values, user_starts=False))
+        start = objective(renumbered(found.point, order, list(objective.stacker.panel.chained)))
         return self._search.neared(start)._replace(iterations=found.iterations)
+
+
+class MarkovSearch(MixtureSearch):
+    screening = _ChainScreening
+    by_size = _ByFirstWave

@@ -38,32 +38,26 @@ def analyse(job: Job) -> MixtureAnalysis:
     require_classes(job.syntax, count)
     refuse_unsupported(pooled(job.syntax), allowed=("products of latent variables",))
     sample, options, columns = read_linked(job._replace(syntax=for_reading(job.syntax)), NAME)
+    starts, seed = options.starts or STARTS, options.seed or 0
     options = replace(
         options,
         estimator=job.options.estimator or ("MML" if options.family else "ML"),
         class_free=frozenset({"means"}) if options.class_free is None else options.class_free,
-        starts=options.starts or STARTS,
-        seed=options.seed or 0,
+        starts=starts,
+        seed=seed,
     )
     if sample.total <= count:
         raise ModelError(
             f"classes={count} needs more rows than the {sample.total:g} that there are. Take fewer."
         )
     classes = classes_of(job.syntax, families_of(options, sample.categories), sample, count)
-    table, problems = class_table(
-        job.syntax, classes, Inputs(classes.blocks, sample, options, columns), job.options.class_free
-    )
+    inputs = Inputs(classes.blocks, sample, options, columns)
+    table, problems = class_table(job.syntax, classes, inputs, job.options.class_free)
     objective, rough = objective_for(table, classes.families, sample, options)
-    search = MixtureSearch(first_point(objective, rough), options.max_iter, options.seed or 0)
-    solution, tally = search.solve(options.starts or STARTS, _is_exchangeable(classes))
-    setting = Setting.of(table, sample, options)
-    return MixtureAnalysis(
-        setting,
-        solution,
-        (*sample.problems, *problems, *coding_notes(table, sample)),
-        classes.families,
-        tally,
-    )
+    search = MixtureSearch(first_point(objective, rough), options.max_iter, seed, _is_exchangeable(classes))
+    solution, tally = search.solve(starts)
+    found = (*sample.problems, *problems, *coding_notes(table, sample))
+    return MixtureAnalysis(Setting.of(table, sample, options), solution, found, classes.families, tally)
 
 
 def _require_options(options: Options) -> int:

@@ -9,6 +9,7 @@ from semkit.marginal.objective import MarginalPoint
 from semkit.marginal.posterior import normalise
 from semkit.marginal.sweep import Stratum
 
+_SHARPNESS = 3.0  # The standard deviation of a seeded start's logits of membership
 _FLOOR = 0.05  # The share of each row that is dealt out evenly, so that no probability starts at 0
 
 
@@ -32,6 +33,12 @@ def _features(stratum: Stratum) -> Array:
     return np.vstack(scaled)
 
 
+def even_shares(stratum: Stratum, count: int) -> Array:
+    """Return class probabilities (S, C, n) that are all alike."""
+    patterns = stratum.patterns
+    return np.full((count, patterns.classes, len(patterns.weights)), 1 / patterns.classes)
+
+
 def seeded_shares(strata: Sequence[Stratum], count: int, random: np.random.Generator) -> list[Array]:
     """Return each stratum's class probabilities (S, C, n), falling with the distance from C random rows."""
     largest = max(strata, key=lambda stratum: len(stratum.patterns.weights))
@@ -40,15 +47,12 @@ def seeded_shares(strata: Sequence[Stratum], count: int, random: np.random.Gener
     seeds = features.T[random.choice(len(chances), (count, patterns.classes), p=chances)]  # (S, C, f)
     # Each start weighs the variables in its own way, so that the largest contrast does not decide them all.
     stress = random.exponential(size=(count, 1, len(features)))
-    nearness = (stress * seeds).reshape(-1, len(features)) @ features - 0.5 * (stress * seeds**2).sum(
-        -1
-    ).reshape(-1, 1)
-    nearness = nearness.reshape(count, patterns.classes, -1)
+    products = (stress * seeds).reshape(-1, len(features)) @ features
+    nearness = products.reshape(count, patterns.classes, -1) - 0.5 * (stress * seeds**2).sum(-1)[..., None]
     nearness -= nearness.mean(1, keepdims=True)
-    nearness *= 3 * unit_scale((nearness**2).mean((1, 2)))[:, None, None]
+    nearness *= _SHARPNESS * unit_scale((nearness**2).mean((1, 2)))[:, None, None]
     shares = (1 - _FLOOR) * normalise(nearness, 1)[0] + _FLOOR / patterns.classes
-    even = [np.full((count, patterns.classes, len(s.patterns.weights)), 1 / patterns.classes) for s in strata]
-    return [shares if stratum is largest else own for stratum, own in zip(strata, even, strict=True)]
+    return [shares if stratum is largest else even_shares(stratum, count) for stratum in strata]
 
 
 def shifted(centre: MarginalPoint, count: int, random: np.random.Generator) -> Array:
