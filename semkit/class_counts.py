@@ -15,10 +15,8 @@ from semkit.algebra.dense import Array
 from semkit.errors import ConvergenceError, IdentificationError, ModelError, OptionError, SemkitWarning
 from semkit.fit import Fit
 from semkit.latent_states import latent_markov
-from semkit.markov.analysis import MarkovAnalysis
 from semkit.messages import Section, counted, listing
-from semkit.mixture.analysis import MixtureAnalysis
-from semkit.mixture.ratio_test import RatioTest, Replay, ratio_test
+from semkit.mixture.ratio_test import RatioTest, ratio_test
 from semkit.results.document import Summary
 from semkit.results.formats import count, probability, rounded
 lazy from semkit.plots.classes import criteria_figure
@@ -69,7 +67,7 @@ def compare_classes(
     if not fits:
         raise errors[counts[0]]
     tests = {
-        k: ratio_test(fits[k - 1]._mixture(), fit._mixture(), most, fit.options.seed or 0, _replay)
+        k: ratio_test(fits[k - 1]._mixture(), fit._mixture(), most, fit.options.seed or 0)
         for k, fit in fits.items()
         if most and k - 1 in fits
     }
@@ -84,10 +82,6 @@ def compare_classes(
         warnings.warn(text, SemkitWarning, stacklevel=2)
     statistics = {k: test.draws for k, test in tests.items()}
     return ClassComparison(table, MappingProxyType(fits), MappingProxyType(statistics), is_survey)
-
-
-def _replay(fit: MixtureAnalysis) -> Replay:
-    return fit.replay() if isinstance(fit, MarkovAnalysis) else Replay.of(fit)
 
 
 def _is_whole(value: object, least: int) -> bool:

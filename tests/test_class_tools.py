@@ -11,7 +11,8 @@ from scipy import optimize, special
 
 import semkit
 from semkit.marginal.frozen import Frozen
-from semkit.mixture.ratio_test import null_draw, sequential
+from semkit.mixture.ratio_test import sequential
+from semkit.mixture.replay import null_draw
 
 HERE = Path(__file__).parent
 DATA = pd.read_csv(HERE / "data" / "three_classes.csv")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,12 @@ _MODELS: dict[type, str] = {
     Poisson: "Poisson model with a log link",
     NegativeBinomial: "negative binomial model with a log link",
 }
+
+
+class _Integration(NamedTuple):
+    axes: str
+    rule: str
+    points: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,33 +94,39 @@ class MarginalAnalysis(Analysis):
 
     def sections(self) -> Iterator[Section]:
         yield from limited_test_section(self)
-        yield from self.integration_section()
-
-    def write_up(self) -> WriteUp:
-        variables: dict[str, list[str]] = {}
-        for name, family in self.families.items():
-            variables.setdefault(_MODELS[type(family)].format(link=self.options.link), []).append(name)
-        sentences = [f"A {model} was used for {listing(names)}." for model, names in variables.items()]
-        for section in self.integration_section():
-            facts = {row[0]: row[1] for row in section.rows}
-            sentences.append(
-                f"The likelihood was integrated numerically over {facts['Over']} ({facts['Rule']} rule, "
-                f"up to {facts['Points on an axis']} points on an axis)."
-            )
-        return WriteUp(sentences)
-
-    def integration_section(self) -> Iterator[Section]:
-        objective, check = self.solution.objective, self.solution.check
-        if objective.depth:
-            stratum, rule = max(
-                zip(objective.strata, self.solution.point.rules, strict=True), key=lambda x: x[0].plan.depth
-            )
+        if used := self._integration():
+            check = self.solution.check
             rows = [
-                ("Over", listing(stratum.plan.axes)),
-                ("Dimensions at a time", str(objective.depth)),
-                ("Rule", "grid" if rule.is_shared else "adaptive Gauss-Hermite"),
-                ("Points on an axis", str(max(len(points.at) for points in rule.points))),
+                ("Over", used.axes),
+                ("Dimensions at a time", str(self.solution.objective.depth)),
+                ("Rule", used.rule),
+                ("Points on an axis", str(used.points)),
                 ("A finer rule changes the log-likelihood by", f"{abs(check.change):.3f}"),
                 ("  and estimates, in standard errors, by", f"{check.shift:.3f}"),
             ]
             yield Section("Integration", rows)
+
+    def write_up(self) -> WriteUp:
+        return WriteUp(list(self.link_sentences()))
+
+    def link_sentences(self) -> Iterator[str]:
+        """Say which model each observed variable with a link has, and how the likelihood was integrated."""
+        variables: dict[str, list[str]] = {}
+        for name, _ in self.options.family:
+            model = _MODELS[type(self.families[name])].format(link=self.options.link)
+            variables.setdefault(model, []).append(name)
+        yield from (f"A {model} was used for {listing(names)}." for model, names in variables.items())
+        if used := self._integration():
+            yield (
+                f"The likelihood was integrated numerically over {used.axes} ({used.rule} rule, up to "
+                f"{used.points} points on an axis)."
+            )
+
+    def _integration(self) -> _Integration | None:
+        """Describe the deepest integral, if there is any."""
+        pairs = zip(self.solution.objective.strata, self.solution.point.rules, strict=True)
+        stratum, rule = max(pairs, key=lambda pair: pair[0].plan.depth)
+        if not stratum.plan.depth:
+            return None
+        kind = "grid" if rule.is_shared else "adaptive Gauss-Hermite"
+        return _Integration(listing(stratum.plan.axes), kind, max(len(points.at) for points in rule.points))

@@ -8,14 +8,12 @@ from typing import Self, cast
 import numpy as np
 import pandas as pd
 from scipy import special
-lazy from matplotlib.figure import Figure
 
 from semkit.algebra.dense import Array, Mask, any_along
 from semkit.data.coding import CodedRows
 from semkit.data.sample import Cases, Sample
 from semkit.errors import ModelError
 from semkit.inference.delta import Estimates
-from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.families import line_owners
 from semkit.marginal.plan import MEMBERSHIP
 from semkit.marginal.refit import continued, with_own_moments
@@ -24,15 +22,15 @@ from semkit.markov.objective import MarkovPoint
 from semkit.markov.panel import Panel
 from semkit.markov.probabilities import covariate_values, state_probabilities
 from semkit.markov.search import MarkovSearch
-from semkit.markov.sections import state_sections
+from semkit.markov.sections import chain_sections, state_sections
 from semkit.markov.simulation import drawn_persons, redrawn
-from semkit.messages import Problem, Section, WriteUp, counted, listing
+from semkit.markov.write_up import state_sentences
+from semkit.messages import Problem, Section, WriteUp, listing
 from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.bivariate import residual_table
-from semkit.mixture.pattern_test import PatternModel, pattern_measures, pattern_sections
-from semkit.mixture.ratio_test import Replay
-from semkit.results.formats import rounded
-lazy from semkit.plots.classes import profile_figure
+from semkit.mixture.pattern_test import PatternModel, pattern_sections
+from semkit.mixture.replay import Replay
+from semkit.mixture.sections import search_rows
 
 _NEVER = 1e-2  # Persons, below which a start or a move has a probability of 0
 
@@ -44,6 +42,7 @@ class MarkovAnalysis(MixtureAnalysis):
 
     why_no_moments = "a latent Markov model has a set for each state"
     moments_note = "within a state"
+    noun = "State"
 
     @property
     def _point(self) -> MarkovPoint:
@@ -55,9 +54,8 @@ class MarkovAnalysis(MixtureAnalysis):
 
     @cached_property
     def _classified(self) -> tuple[Array, Array]:
-        return np.hstack(list(self._posterior)), np.tile(
-            self._point.objective.persons.weights, self.panel.waves
-        )
+        weights = np.tile(self._point.objective.persons.weights, self.panel.waves)
+        return np.hstack(list(self._posterior)), weights
 
     @property
     def wave_shares(self) -> Array:
@@ -65,9 +63,13 @@ class MarkovAnalysis(MixtureAnalysis):
         return np.asarray(np.average(self._posterior, -1, self._point.objective.persons.weights))
 
     @property
-    def stacked(self) -> Sample:
+    def item_sample(self) -> Sample:
         """The items' moments over all waves."""
         return self._point.objective.stacker.stacked
+
+    @property
+    def means_need_covariates(self) -> bool:
+        return False  # They act on the chain alone.
 
     @property
     def pattern_model(self) -> PatternModel:
@@ -112,9 +114,8 @@ class MarkovAnalysis(MixtureAnalysis):
 
     def initial(self, at: Mapping[str, float] | None = None) -> Estimates:
         """(C,)"""
-        shares, errors = state_probabilities(
-            self, MEMBERSHIP, covariate_values(self, self.panel.on_initial, at)
-        )
+        values = covariate_values(self, self.panel.on_initial, at)
+        shares, errors = state_probabilities(self, MEMBERSHIP, values)
         return Estimates(shares[0], errors[0])
 
     def transitions(self, at: Mapping[str, float] | None = None) -> Estimates:
@@ -147,20 +148,16 @@ class MarkovAnalysis(MixtureAnalysis):
             cases = Cases(rows.values[:, usable], np.zeros(len(names)))
             yield usable, self._point.objective.on_rows(cases)(self._point.theta)
 
-    def fit_measures(self) -> dict[str, float]:
+    def _entropy(self) -> tuple[float, float]:
         """The classes of entropy and ICL are the paths. Given the data, the states are still a chain."""
-        objective, states, uncertainty = self._point.objective, len(self.table.roles), 0.0
+        objective, total = self._point.objective, 0.0
         for persons, _, chances in self._point.smoothed():
             own = special.entr(chances[0]).sum((0, 1, 2))
-            for move in (
-                chance[0] for step, chance in zip(objective.steps, chances, strict=True) if step.is_move
-            ):
-                own += special.entr(move).sum((0, 1)) - special.entr(move.sum(1)).sum(0)
-            uncertainty += float(own @ objective.persons.weights[persons])
-        most = objective.size * self.panel.waves * np.log(states)
-        measures = MarginalAnalysis.fit_measures(self) | pattern_measures(self, self.pattern_model)
-        entropy = 1 - uncertainty / most if states > 1 else np.nan
-        return measures | {"entropy": entropy, "icl": measures["bic"] + 2 * uncertainty}
+            for step, (joint,) in zip(objective.steps, chances, strict=True):
+                if step.is_move:
+                    own += special.entr(joint).sum((0, 1)) - special.entr(joint.sum(1)).sum(0)
+            total += float(own @ objective.persons.weights[persons])
+        return total / objective.size, self.panel.waves * np.log(objective.classes)
 
     def _boundary_problems(self, runaways: Sequence[int]) -> Iterator[Problem]:
         """Name a start or a move that never happens by its states, and not by its logits."""
@@ -192,58 +189,16 @@ class MarkovAnalysis(MixtureAnalysis):
 
     def sections(self) -> Iterator[Section]:
         yield from pattern_sections(self, self.pattern_model)
-        panel, states = self.panel, [f"State {k + 1}" for k in range(len(self.table.roles))]
+        panel, states = self.panel, len(self.table.roles)
         rows = [
-            ("States", str(len(states))),
+            ("States", str(states)),
             ("Waves", str(panel.waves)),
             ("Transitions", "equal over waves" if panel.stationary else "free by wave"),
+            *(search_rows(self.tally, self.measures["entropy"]) if states > 1 else ()),
         ]
-        search = (row for section in super().sections() if section.title == "Mixture" for row in section.rows)
-        yield Section("Latent Markov model", [*rows, *search])
-        if len(states) == 1:
-            return
-        by_wave = [(f"Wave {t + 1}", *map(rounded, shares)) for t, shares in enumerate(self.wave_shares)]
-        yield Section("Shares of the states", by_wave, states)
-        for t, table in enumerate(zip(*self.transitions(), strict=True)):
-            title = "Transition probabilities" + panel.when(t)
-            title += ", at the covariates' means" * bool(panel.on_transitions)
-            moves = [
-                (f"From {state.lower()}", *map(_with_error, shares, errors, strict=True))
-                for state, shares, errors in zip(states, *table, strict=True)
-            ]
-            yield Section(title, moves, [f"To {state.lower()}" for state in states])
+        yield Section("Latent Markov model", rows)
+        if states > 1:
+            yield from chain_sections(panel, self.wave_shares, self.transitions())
 
     def write_up(self) -> WriteUp:
-        panel, states, tally = self.panel, len(self.table.roles), self.tally
-        linked = {name: family for name, family in self.families.items() if name in panel.items}
-        sentences = [
-            f"A first-order latent Markov model with {counted(states, 'state')} was fitted to "
-            f"{counted(len(panel.items), 'item')} at {panel.waves} waves. The items were independent given "
-            "the state, and their parameters were held equal over waves.",
-            *MarginalAnalysis.write_up(replace(self, families=linked)).sentences,
-        ]
-        if normal := [name for name in panel.items if name not in self.families]:
-            spread = "free to differ" if "residuals" in (self.options.class_free or ()) else "equal"
-            sentences.append(
-                f"A normal model was used for {listing(normal)}, with variances {spread} across states."
-            )
-        if states > 1:
-            moves = "held equal over" if panel.stationary else "free to differ between"
-            sentences.append(f"Transition probabilities were {moves} waves.")
-            for what, names in (
-                ("The initial state was", panel.on_initial),
-                ("Transitions were", panel.on_transitions),
-            ):
-                sentences += [f"{what} regressed on {listing(names)} by multinomial logits."] * bool(names)
-            sentences.append(
-                f"Of {counted(tally.starts, 'random start')}, {len(tally.logliks)} went on to a maximum and "
-                f"{tally.reached} reached the best. States were numbered by their share at the first wave."
-            )
-        return WriteUp(sentences, [("Profiles of the States", self._profiles)] * self.solution.converged)
-
-    def _profiles(self) -> Figure:
-        return profile_figure(self, None, False, 0.95)
-
-
-def _with_error(share: float, error: float) -> str:
-    return rounded(share) + f" ({rounded(error)})" * bool(error >= 0)
+        return WriteUp(list(state_sentences(self, self.panel, self.tally)))

@@ -3,26 +3,34 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from semkit.algebra.dense import Array, where_true
 from semkit.data.coding import CodedRows
-from semkit.data.sample import Cases
+from semkit.data.sample import Cases, Sample
 from semkit.inference.admissibility import solution_problems
 from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.families import line_owners
 from semkit.marginal.problems import edge_problems, integration_problems
 from semkit.marginal.strata import mediators, strata_of
 from semkit.messages import Problem, Section, WriteUp, counted, listing
+from semkit.mixture.bivariate import bivariate_residuals
 from semkit.mixture.blocks import is_membership
 from semkit.mixture.classes import posteriors, weighted_posterior
-from semkit.mixture.pattern_test import pattern_measures, pattern_sections
+from semkit.mixture.pattern_test import PatternModel, pattern_measures, pattern_sections
+from semkit.mixture.replay import Replay
 from semkit.mixture.search import Tally
-from semkit.results.formats import count, rounded
+from semkit.mixture.sections import class_sections, search_rows, size_section
+from semkit.mixture.structure import membership_predictors
+from semkit.mixture.write_up import class_sentences
 
-_SMALL = 5.0  # Rows
+# A class's expected rows
+_EMPTY = 0.5
+_SMALL = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +39,7 @@ class MixtureAnalysis(MarginalAnalysis):
 
     why_no_moments = "a mixture has a set for each class"
     moments_note = "within a class"
+    noun: ClassVar[str] = "Class"
 
     @cached_property
     def _classified(self) -> tuple[Array, Array]:
@@ -48,13 +57,36 @@ class MixtureAnalysis(MarginalAnalysis):
         """The mean posterior probabilities, (C,)."""
         return np.asarray(self.assignments.sum(0) / self.assignments.sum())
 
-    def fit_measures(self) -> dict[str, float]:
+    @property
+    def item_sample(self) -> Sample:
+        """The sample whose variables are the indicators of the classes."""
+        return self.sample
+
+    @property
+    def means_need_covariates(self) -> bool:
+        """Whether an indicator's mean in a class may depend on how the class's covariates are distributed."""
+        return bool(self.table.roles[0].covariates or membership_predictors(self.table))
+
+    @property
+    def pattern_model(self) -> PatternModel:
+        return PatternModel.of(self)
+
+    def bivariate_residuals(self) -> pd.DataFrame:
+        return bivariate_residuals(self)
+
+    def replay(self) -> Replay:
+        return Replay.of(self)
+
+    def _entropy(self) -> tuple[float, float]:
+        """Return the mean entropy of a row's posterior, and the most that it could be."""
         shares, weights = self._classified
-        uncertainty = float(np.average(special.entr(shares).sum(0), weights=weights))
-        entropy = 1 - uncertainty / np.log(len(shares)) if len(shares) > 1 else np.nan
-        measures = super().fit_measures()
-        measures |= pattern_measures(self)
-        return measures | {"entropy": entropy, "icl": measures["bic"] + 2 * uncertainty * self.sample.total}
+        return float(np.average(special.entr(shares).sum(0), weights=weights)), np.log(len(shares))
+
+    def fit_measures(self) -> dict[str, float]:
+        entropy, most = self._entropy()
+        measures = super().fit_measures() | pattern_measures(self, self.pattern_model)
+        icl = measures["bic"] + 2 * entropy * self.sample.total
+        return measures | {"entropy": 1 - entropy / most if most else np.nan, "icl": icl}
 
     def posterior_of(self, rows: CodedRows) -> Array:
         """Return (n, C) for any rows; NaN for one that lacks a value which the model is conditional on."""
@@ -63,9 +95,8 @@ class MixtureAnalysis(MarginalAnalysis):
         usable = np.flatnonzero(~np.isnan(rows.values[[names.index(name) for name in needed]]).any(0))
         result = np.full((rows.values.shape[1], len(self.table.roles)), np.nan)
         if len(usable):
-            cases = Cases(
-                rows.values if len(usable) == len(result) else rows.values[:, usable], np.zeros(len(names))
-            )
+            values = rows.values if len(usable) == len(result) else rows.values[:, usable]
+            cases = Cases(values, np.zeros(len(names)))
             strata = strata_of(structure, self.families, self.sample, [cases])
             objective = replace(self.solution.objective, strata=strata, rules=None)
             for stratum, shares in zip(strata, posteriors(objective(self.solution.point.theta)), strict=True):
@@ -81,12 +112,12 @@ class MixtureAnalysis(MarginalAnalysis):
 
     def _class_problems(self) -> Iterator[Problem]:
         sizes, tally = self.assignments.sum(0), self.tally
-        if empty := where_true(sizes < 0.5):
+        if empty := where_true(sizes < _EMPTY):
             yield Problem(
                 f"Class {listing(i + 1 for i in empty)} is empty, so its parameters mean nothing. Take "
                 "fewer classes."
             )
-        for i in where_true((sizes >= 0.5) & (sizes < _SMALL)):
+        for i in where_true((sizes >= _EMPTY) & (sizes < _SMALL)):
             yield Problem(
                 f"Class {i + 1} holds only {sizes[i]:.1f} rows. It may describe outliers; try fewer classes."
             )
@@ -98,60 +129,34 @@ class MixtureAnalysis(MarginalAnalysis):
 
     def _boundary_problems(self, runaways: Sequence[int]) -> Iterator[Problem]:
         """In a mixture, probabilities of 0 and 1 are common and do no harm. Infinite slopes do."""
-        table, empty = self.table, set(where_true(self.assignments.sum(0) < 0.5))
+        table, empty = self.table, set(where_true(self.assignments.sum(0) < _EMPTY))
         rows = [i for i in runaways if table.rows[i].block not in empty]
         variables = line_owners(self.families)
-        is_plain = [table.rows[i].op in ("~1", "|") and not is_membership(table.rows[i].lhs) for i in rows]
-        held = (table.rows[i] for i, plain in zip(rows, is_plain, strict=True) if plain)
+        levels = [i for i in rows if table.rows[i].op in ("~1", "|") and not is_membership(table.rows[i].lhs)]
+        held = (table.rows[i] for i in levels)
         if names := dict.fromkeys(variables.get(row.lhs, row.lhs) + table.where(row.block) for row in held):
             yield Problem(
                 "A probability or a rate has reached 0 or 1, and is held there, for "
                 f"{listing(names, most=30)}. Those parameters count in npar, but have no standard errors.",
                 False,
             )
-        if not empty and (
-            others := [table.name(i) for i, plain in zip(rows, is_plain, strict=True) if not plain]
-        ):
+        if not empty and (others := [table.name(i) for i in rows if i not in levels]):
             yield Problem(
                 "These parameters run away to infinity, so their values are no estimates: "
                 f"{listing(others)}. Some class or response is predicted perfectly. Remove or bound them."
             )
 
-    def parameter_sections(self) -> list[Section]:
-        from semkit.mixture.sections import class_sections  # It builds on this module, as write_up does.
+    def sections(self) -> Iterator[Section]:
+        yield from pattern_sections(self, self.pattern_model)
+        if len(self.shares) > 1:
+            yield Section("Mixture", list(search_rows(self.tally, self.measures["entropy"])))
+            yield size_section(self.shares, self.assignments, self.sample.total)
+        yield from super().sections()
 
+    def parameter_sections(self) -> list[Section]:
         return list(class_sections(self)) if self.solution.converged else []
 
     def write_up(self) -> WriteUp:
-        from semkit.mixture.write_up import class_write_up
-
-        return class_write_up(self)
-
-    def sections(self) -> Iterator[Section]:
-        yield from pattern_sections(self)
-        tally, total = self.tally, self.sample.total
-        if len(self.shares) > 1:
-            lower = sorted({round(x, 1) for x in tally.logliks[tally.reached :]}, reverse=True)[:3]
-            rows = [
-                ("Random starts", count(tally.starts)),
-                ("  Run to a maximum", count(len(tally.logliks))),
-                ("  Reached the best", count(tally.reached)),
-                *([("  Next best log-likelihoods", ", ".join(f"{x:.1f}" for x in lower))] if lower else []),
-                *([("  Rejected as spikes", count(tally.spikes))] if tally.spikes else []),
-                ("Relative entropy (1 is perfect separation)", rounded(self.measures["entropy"])),
-            ]
-            yield Section("Mixture", rows)
-            assigned = self.assignments.sum(1)
-            certainty = self.assignments.diagonal() / np.where(assigned > 0, assigned, np.nan)
-            by_class = [
-                (
-                    f"Class {i + 1}",
-                    rounded(self.shares[i]),
-                    f"{self.shares[i] * total:.1f}",
-                    count(round(assigned[i])),
-                    rounded(certainty[i]),
-                )
-                for i in range(len(assigned))
-            ]
-            yield Section("Classes", by_class, ("Share", "Rows", "Assigned", "Mean posterior"))
-        yield from super().sections()
+        if len(self.shares) < 2 or not self.solution.converged:
+            return super().write_up()
+        return WriteUp([*class_sentences(self, self.shares, self.tally), *self.link_sentences()])

@@ -9,12 +9,12 @@ import pandas as pd
 
 from semkit.algebra.dense import Array, Mask
 from semkit.errors import ModelError
+from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.objective import MarginalPoint
 from semkit.marginal.plan import MEMBERSHIP, Normal
 from semkit.marginal.rules import basis_at
 from semkit.marginal.sweep import Stratum
 from semkit.marginal.targets import alone, count_moments, probabilities
-from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.classes import posteriors
 
 _COLUMNS = ["lhs", "rhs", "bvr", "df", "correlation"]
@@ -29,7 +29,7 @@ class _Indicator(NamedTuple):
     variance: Array | None  # (C, ·); None for categories
 
 
-def bivariate_residuals(analysis: MixtureAnalysis) -> pd.DataFrame:
+def bivariate_residuals(analysis: MarginalAnalysis) -> pd.DataFrame:
     point = analysis.solution.point
     stratum, *others = point.objective.strata
     if others or stratum.plan.depth:

@@ -7,15 +7,15 @@ import pandas as pd
 
 from semkit.algebra.dense import Array
 from semkit.errors import ModelError
+from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.linked import LinkedAt
 from semkit.marginal.plan import Linked
 from semkit.marginal.rules import Rule, basis_at, gauss_hermite
-from semkit.mixture.analysis import MixtureAnalysis
 
 _POINTS = (1, 61, 31, 15, 9, 6, 5, 4, 4)  # On an axis, by the number of axes
 
 
-def item_probabilities(analysis: MixtureAnalysis) -> pd.DataFrame:
+def item_probabilities(analysis: MarginalAnalysis) -> pd.DataFrame:
     """Averaged over a class's factors, and at the means of any covariates that act on the item."""
     if not analysis.sample.categories:
         raise ModelError("The mixture has no categorical items. For means, see estimates().")
@@ -48,7 +48,7 @@ def item_probabilities(analysis: MixtureAnalysis) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["latent_class", "item", "category", "probability", "se"])
 
 
-def _errors(analysis: MixtureAnalysis, term: Linked, table: LinkedAt, shares: Array) -> Array:
+def _errors(analysis: MarginalAnalysis, term: Linked, table: LinkedAt, shares: Array) -> Array:
     """Delta-method errors (C, J, K), given each node's share of each probability, (C, J, Q, K)."""
     if analysis.covariance is None:
         return np.full(shares.sum(2).shape, np.nan)

@@ -49,8 +49,8 @@ class PatternModel(NamedTuple):
         return cls(analysis.sample.categories, logliks)
 
 
-def why_no_pattern_test(analysis: MarginalAnalysis, model: PatternModel | None = None) -> str | None:
-    sample, categories = analysis.sample, (model or analysis.sample).categories
+def why_no_pattern_test(analysis: MarginalAnalysis, model: PatternModel) -> str | None:
+    sample, categories = analysis.sample, model.categories
     if others := [name for name in sample.variables if name not in categories]:
         return f"the model has variables that are no categorical items: {listing(others)}"
     cells = math.prod(map(len, categories.values()))
@@ -62,8 +62,8 @@ def why_no_pattern_test(analysis: MarginalAnalysis, model: PatternModel | None =
     return None
 
 
-def pattern_test(analysis: MarginalAnalysis, model: PatternModel | None = None) -> PatternTest:
-    sample, options, model = analysis.sample, analysis.options, model or PatternModel.of(analysis)
+def pattern_test(analysis: MarginalAnalysis, model: PatternModel) -> PatternTest:
+    sample, options = analysis.sample, analysis.options
     cases, shape = sample.cases[0], tuple(len(model.categories[name]) for name in sample.variables)
     notes, cells = [], math.prod(shape)
     if np.isnan(cases.values).any():
@@ -114,8 +114,11 @@ def _with_gaps(cases: Cases, source: PatternModel, shape: tuple[int, ...]) -> tu
 
 
 def _margins(cases: Cases, shape: tuple[int, ...]) -> tuple[Index, Array, Array]:
-    """Lay the P margins end to end. Return each cell's place in each, (P, cells), and for every place the
-    rows that were seen there and in its whole margin."""
+    """Lay the P margins end to end.
+
+    Return each cell's place in each, (P, cells), and for every place the rows that were seen there and in its
+    whole margin.
+    """
     gaps, of_rows = np.unique(np.isnan(cases.values), axis=1, return_inverse=True)
     cells, codes = np.indices(shape).reshape(len(shape), -1), np.nan_to_num(cases.values).astype(np.intp)
     places, counts, start = [], [], 0
@@ -128,7 +131,7 @@ def _margins(cases: Cases, shape: tuple[int, ...]) -> tuple[Index, Array, Array]
     return np.array(places), np.concatenate(counts), np.concatenate([0 * x + x.sum() for x in counts])
 
 
-def pattern_measures(analysis: MarginalAnalysis, model: PatternModel | None = None) -> dict[str, float]:
+def pattern_measures(analysis: MarginalAnalysis, model: PatternModel) -> dict[str, float]:
     """For complete rows only, where the test costs one pass over the distinct ones."""
     if (analysis.sample.coverage < 1).any() or why_no_pattern_test(analysis, model):
         return {}
@@ -142,7 +145,7 @@ def pattern_measures(analysis: MarginalAnalysis, model: PatternModel | None = No
     }
 
 
-def pattern_sections(analysis: MarginalAnalysis, model: PatternModel | None = None) -> Iterator[Section]:
+def pattern_sections(analysis: MarginalAnalysis, model: PatternModel) -> Iterator[Section]:
     if not why_no_pattern_test(analysis, model):
         test = pattern_test(analysis, model)
         rows = [

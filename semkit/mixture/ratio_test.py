@@ -1,8 +1,7 @@
 """The bootstrap likelihood-ratio test of a number of classes against more."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,15 +11,9 @@ from semkit.algebra.dense import Array
 from semkit.algebra.threads import threads_for
 from semkit.data.sample import Cases
 from semkit.errors import SemkitError
-from semkit.marginal.family import objective_for
-from semkit.marginal.frozen import Frozen
-from semkit.marginal.objective import MarginalObjective
 from semkit.marginal.search import Search
-from semkit.marginal.simulation import drawn_given
-from semkit.marginal.start import first_point
-from semkit.marginal.strata import strata_of
 from semkit.mixture.analysis import MixtureAnalysis
-from semkit.mixture.search import MixtureSearch
+from semkit.mixture.replay import Replay
 from semkit.tasks import in_batches, run_tasks
 
 ENOUGH = 10  # Draws that reach the statistic, after which more would only refine a large p-value
@@ -36,25 +29,6 @@ class RatioTest(NamedTuple):
     @property
     def failed(self) -> int:
         return int(np.isnan(self.draws).sum())
-
-
-class Replay(NamedTuple):
-    """What it takes to draw from a fit, and to fit its model to a draw. All of it goes to other processes."""
-
-    draw: Callable[[np.random.Generator], Mapping[str, Array]]
-    objective_on: Callable[[Cases], MarginalObjective]
-    origin: Array  # The data's first point, which with their units serves all draws
-    search: type[MixtureSearch]
-
-    @classmethod
-    def of(cls, fit: MixtureAnalysis) -> Replay:
-        objective, rough = objective_for(fit.table, fit.families, fit.sample, fit.options)
-        on = partial(_objective_on, objective, fit.frozen)
-        return cls(partial(null_draw, fit.frozen), on, first_point(objective, rough).theta, MixtureSearch)
-
-
-def _objective_on(objective: MarginalObjective, model: Frozen, cases: Cases) -> MarginalObjective:
-    return replace(objective, strata=strata_of(objective.structure, model.families, model.sample, [cases]))
 
 
 class _Refit(NamedTuple):
@@ -77,14 +51,12 @@ class _Refit(NamedTuple):
         return max((each.point.loglik for each in found), default=math.nan)
 
 
-def ratio_test[A: MixtureAnalysis](
-    null: A, larger: A, most: int, seed: int, replay: Callable[[A], Replay]
-) -> RatioTest:
+def ratio_test(null: MixtureAnalysis, larger: MixtureAnalysis, most: int, seed: int) -> RatioTest:
     """Draw until ENOUGH statistics reach the data's, or `most` are drawn (Besag and Clifford, 1991)."""
     statistic, max_iter = 2 * (larger.measures["logl"] - null.measures["logl"]), null.options.max_iter
     refits = (
-        _Refit(replay(null), null.sample.variables, max_iter, _NULL_STARTS, null.solution.point.theta),
-        _Refit(replay(larger), larger.sample.variables, max_iter, larger.options.starts or 1, None),
+        _Refit(null.replay(), null.sample.variables, max_iter, _NULL_STARTS, null.solution.point.theta),
+        _Refit(larger.replay(), larger.sample.variables, max_iter, larger.options.starts or 1, None),
     )
     seeds, draws = np.random.default_rng([seed, len(larger.shares)]), np.empty(0)
     while len(draws) < most and (draws >= statistic - _TIE).sum() < ENOUGH:
@@ -103,25 +75,11 @@ def sequential(statistic: float, draws: Array) -> RatioTest:
     return RatioTest(statistic, float(pvalue) if 2 * sound > len(draws) else math.nan, draws)
 
 
-def null_draw(model: Frozen, generator: np.random.Generator) -> dict[str, Array]:
-    """New responses for the fitted rows, which keep their covariates and their gaps."""
-    cases, names = model.sample.cases[0], model.sample.variables
-    values = cases.values + cases.origin[:, None]
-    if cases.frequency is not None:
-        values = values.repeat(cases.frequency.astype(np.intp), axis=1)
-    given = {x: values[names.index(x)] for x in model.roles(0).covariates}
-    drawn = drawn_given(model, 0, given, values.shape[1], generator)
-    return {
-        name: np.where(np.isnan(own), np.nan, drawn[name]) for name, own in zip(names, values, strict=True)
-    }
-
-
 def _statistic(null: _Refit, larger: _Refit, _: range, generator: np.random.Generator) -> float:
     with threads_for(len(null.names)):
         try:
             values = null.replay.draw(generator)
-            return float(
-                np.maximum(2 * (larger.loglik(values, generator) - null.loglik(values, generator)), 0)
-            )
+            gain = larger.loglik(values, generator) - null.loglik(values, generator)
+            return float(np.maximum(2 * gain, 0))
         except SemkitError, np.linalg.LinAlgError:
             return math.nan

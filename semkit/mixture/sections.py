@@ -1,19 +1,21 @@
-"""A mixture's parameters as its users read them: classes side by side, and what they share only once."""
+"""A mixture's summary: the search, the classes' sizes, and their parameters side by side."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from semkit.algebra.dense import Array
 from semkit.data.design import label_text
 from semkit.graph.table import Parameter
+from semkit.marginal.analysis import MarginalAnalysis
 from semkit.messages import Section
-from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.blocks import is_membership
 from semkit.mixture.items import item_probabilities
+from semkit.mixture.search import Tally
 from semkit.mixture.structure import covariance_structures, membership_predictors, shared_keys
 from semkit.results import tables
-from semkit.results.formats import number, probability, rounded
+from semkit.results.formats import count, number, probability, rounded
 from semkit.results.matrices import r_squared
 from semkit.results.parameter_sections import TITLES, formula_sections, is_shown, kind_sections, kind_shown
 
@@ -21,7 +23,30 @@ _Rows = list[tuple[Parameter, Any]]  # Each with its row of estimates()
 LEVEL = 0.95
 
 
-def class_sections(analysis: MixtureAnalysis) -> Iterator[Section]:
+def search_rows(tally: Tally, entropy: float) -> Iterator[tuple[str, str]]:
+    yield "Random starts", count(tally.starts)
+    yield "  Run to a maximum", count(len(tally.logliks))
+    yield "  Reached the best", count(tally.reached)
+    if lower := sorted({round(x, 1) for x in tally.logliks[tally.reached :]}, reverse=True)[:3]:
+        yield "  Next best log-likelihoods", ", ".join(f"{x:.1f}" for x in lower)
+    if tally.spikes:
+        yield "  Rejected as spikes", count(tally.spikes)
+    yield "Relative entropy (1 is perfect separation)", rounded(entropy)
+
+
+def size_section(shares: Array, assignments: Array, total: float) -> Section:
+    """`assignments` (C, C) are the expected rows in each class, by the most probable class."""
+    assigned = assignments.sum(1)
+    certainty = assignments.diagonal() / np.where(assigned > 0, assigned, np.nan)
+    rows = [
+        (f"Class {t + 1}", rounded(share), f"{share * total:.1f}", count(round(size)), rounded(mean))
+        for t, (share, size, mean) in enumerate(zip(shares, assigned, certainty, strict=True))
+    ]
+    return Section("Classes", rows, ("Share", "Rows", "Assigned", "Mean posterior"))
+
+
+def class_sections(analysis: MarginalAnalysis) -> Iterator[Section]:
+    """The parameters, with what the classes share shown only once."""
     table, classes = analysis.table, range(len(analysis.table.roles))
     rows, formulas = shown_rows(analysis)
     header = [f"Class {t + 1}" for t in classes]
@@ -52,7 +77,7 @@ def class_sections(analysis: MixtureAnalysis) -> Iterator[Section]:
     yield from formula_sections(table, formulas, "")
 
 
-def shown_rows(analysis: MixtureAnalysis) -> tuple[_Rows, list[Any]]:
+def shown_rows(analysis: MarginalAnalysis) -> tuple[_Rows, list[Any]]:
     """Return the parameters that a summary shows, and the results of the formulas."""
     reported = tables.reported_rows(analysis.table)
     results = list(tables.estimates(analysis, LEVEL).itertuples())
@@ -94,7 +119,7 @@ def _membership_section(rows: _Rows) -> Section:
     return logit_section("Membership, as logits against class 1", terms, LEVEL)
 
 
-def _plain_items(analysis: MixtureAnalysis, paths: Sequence[Parameter]) -> set[str]:
+def _plain_items(analysis: MarginalAnalysis, paths: Sequence[Parameter]) -> set[str]:
     """The table's names for the categorical items whose probabilities say all about them."""
     entered = {row.rhs if row.op == "=~" else row.lhs for row in paths}
     own = (
@@ -104,7 +129,7 @@ def _plain_items(analysis: MixtureAnalysis, paths: Sequence[Parameter]) -> set[s
     return {name for names in own if names.isdisjoint(entered) for name in names}
 
 
-def item_section(analysis: MixtureAnalysis, header: Sequence[str]) -> Section:
+def item_section(analysis: MarginalAnalysis, header: Sequence[str]) -> Section:
     cells: dict[str, dict[str, list[str]]] = {}
     for _, item, category, chance, se in item_probabilities(analysis).itertuples(index=False):
         error = f" ({rounded(se)})" if se > 0 and 0 < round(chance, 4) < 1 else " " * 8 * (not np.isnan(se))
@@ -120,7 +145,7 @@ def item_section(analysis: MixtureAnalysis, header: Sequence[str]) -> Section:
     return Section(title, rows, header, remarks)
 
 
-def profile_sections(analysis: MixtureAnalysis, rows: _Rows, header: Sequence[str]) -> Iterator[Section]:
+def profile_sections(analysis: MarginalAnalysis, rows: _Rows, header: Sequence[str]) -> Iterator[Section]:
     """Without paths there are no residuals, and intercepts are means, on the scale of the link."""
     linked, counts = analysis.table.roles[0].linked, analysis.families.keys() - analysis.sample.categories
     for kind in dict.fromkeys(("~1", "var", *TITLES)):

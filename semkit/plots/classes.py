@@ -1,7 +1,9 @@
 """The figures of mixtures: profiles, the classes' trajectories, and criteria by the number of classes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,8 @@ from scipy import special
 
 from semkit.algebra.dense import Array
 from semkit.data.design import label_text
-from semkit.data.sample import Sample
 from semkit.errors import ModelError, OptionError
+from semkit.inference.analysis import Analysis
 from semkit.markov.analysis import MarkovAnalysis
 from semkit.messages import listing, suggestion
 from semkit.mixture.analysis import MixtureAnalysis
@@ -24,7 +26,7 @@ from semkit.mixture.rows import by_row, weights_of
 from semkit.mixture.structure import membership_predictors
 from semkit.plots.trajectories import PLAIN, checked_processes, label_axes
 from semkit.results.tables import require_level
-from semkit.results.trajectories import Trajectory, node_means, trajectory, with_errors
+from semkit.results.trajectories import Trajectory, node_means, processes_in, trajectory, with_errors
 
 # Okabe and Ito's colours stay apart for the colour-blind, and the markers in grey print.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -37,12 +39,7 @@ def _style(number: int) -> dict[str, Any]:
 
 
 def _captions(analysis: MixtureAnalysis) -> list[str]:
-    noun = "State" if isinstance(analysis, MarkovAnalysis) else "Class"
-    return [f"{noun} {t + 1} ({share:.0%})" for t, share in enumerate(analysis.shares)]
-
-
-def _item_sample(analysis: MixtureAnalysis) -> Sample:
-    return analysis.stacked if isinstance(analysis, MarkovAnalysis) else analysis.sample
+    return [f"{analysis.noun} {t + 1} ({share:.0%})" for t, share in enumerate(analysis.shares)]
 
 
 def _class_legend(figure: Any, analysis: MixtureAnalysis, note: str) -> None:
@@ -54,6 +51,28 @@ def _class_legend(figure: Any, analysis: MixtureAnalysis, note: str) -> None:
 def _tidy(axes: Axes) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(labelsize=9)
+
+
+def report_figures(analysis: Analysis) -> Iterator[tuple[str, Callable[[], Figure]]]:
+    """Yield the title of what a report shows of a fit's classes, and a function that draws it."""
+    if not isinstance(analysis, MixtureAnalysis):
+        return
+    profiles = partial(profile_figure, analysis, None, False, 0.95)
+    if isinstance(analysis, MarkovAnalysis):
+        yield "Profiles of the States", profiles
+    elif len(analysis.shares) > 1 and not _modelled_predictors(analysis):
+        if analysis.options.kind == "growth":
+            with suppress(ModelError):  # No factor looks like the level of a curve.
+                processes_in(analysis, None)
+                draw = partial(class_trajectory_figure, analysis, None, None, 0, 0, 0.95, (None, None))
+                yield "Mean Trajectories of the Classes", draw
+                return
+        yield "Profiles of the Classes", profiles
+
+
+def _modelled_predictors(analysis: MixtureAnalysis) -> list[str]:
+    """The predictors of the membership that are no covariates."""
+    return [x for x in membership_predictors(analysis.table) if x not in analysis.table.roles[0].covariates]
 
 
 def criteria_figure(criteria: pd.DataFrame) -> Figure:
@@ -76,9 +95,7 @@ def _within_classes(analysis: MixtureAnalysis) -> tuple[MixtureAnalysis, Array]:
     Each class has all rows, weighted by those, and its own means of the covariates.
     """
     sample, solution, structure = analysis.sample, analysis.solution, analysis.solution.structure
-    if latent := [
-        x for x in membership_predictors(analysis.table) if x not in structure.table.roles[0].covariates
-    ]:
+    if latent := _modelled_predictors(analysis):
         raise ModelError(
             f"The membership depends on {listing(latent)}, so a class's means are no parameters and cannot "
             "be drawn. Weigh the rows by posterior() instead."
@@ -104,7 +121,7 @@ def profile_figure(
 ) -> Figure:
     """A panel for each kind of indicator that there is."""
     require_level(level)
-    sample = _item_sample(analysis)
+    sample = analysis.item_sample
     known = [name for name in sample.variables if name not in analysis.table.roles[0].covariates]
     for name in (name for name in items or () if name not in known):
         advice = suggestion(name, known, f"It has {listing(known)}.")
@@ -134,7 +151,7 @@ def profile_figure(
 def _draw_profile(
     axes: Axes, analysis: MixtureAnalysis, kind: str, names: list[str], standardized: bool, level: float
 ) -> None:
-    sample, classes, ticks = _item_sample(analysis), len(analysis.shares), names
+    sample, classes, ticks = analysis.item_sample, len(analysis.shares), names
     margins = special.ndtri((1 + level) / 2) * np.array([0, -1, 1])[:, None, None]
     if kind == "two":
         last = (
@@ -147,10 +164,7 @@ def _draw_profile(
         ticks = names if len(set(labels)) == 1 else [f"{a} = {b}" for a, b in zip(names, labels, strict=True)]
         axes.set_ylim(-0.03, 1.03)
     else:
-        has_covariates = analysis.table.roles[0].covariates or membership_predictors(analysis.table)
-        # No covariate acts on the items of a chain.
-        is_plain = isinstance(analysis, MarkovAnalysis) or not has_covariates
-        within = analysis if is_plain else _within_classes(analysis)[0]
+        within = _within_classes(analysis)[0] if analysis.means_need_covariates else analysis
         at = [analysis.solution.structure.layout.nodes[x] for x in names]
         found = [with_errors(within, t, np.zeros(len(at)), node_means(within, t)[at]) for t in range(classes)]
         shown, title = np.array(found)[:, 1] + margins * np.nan_to_num(found)[:, 2], "Mean"

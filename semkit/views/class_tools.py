@@ -13,7 +13,6 @@ from semkit.markov.analysis import MarkovAnalysis
 from semkit.messages import listing
 from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.assignment import Assignment, assignment_of
-from semkit.mixture.bivariate import bivariate_residuals
 from semkit.mixture.external import (
     External,
     Findings,
@@ -37,17 +36,14 @@ class ClassTools(LatentClasses):
     def pattern_test(self) -> PatternTest:
         """G² and Pearson's X² against the frequencies of the patterns, if all variables are categorical."""
         analysis = self._sound_mixture("test of fit")
-        model = analysis.pattern_model if isinstance(analysis, MarkovAnalysis) else None
+        model = analysis.pattern_model
         if reason := why_no_pattern_test(analysis, model):
             raise ModelError(f"There is no test of the patterns: {reason}. See bivariate_residuals().")
         return pattern_test(analysis, model)
 
     def bivariate_residuals(self) -> pd.DataFrame:
         """What the classes leave of the association of each two indicators, the largest first."""
-        analysis = self._sound_mixture("residuals")
-        if isinstance(analysis, MarkovAnalysis):
-            return analysis.bivariate_residuals()
-        return bivariate_residuals(analysis)
+        return self._sound_mixture("residuals").bivariate_residuals()
 
     def plot_profiles(
         self, items: Names | None = None, *, standardized: bool = False, level: float = 0.95
@@ -127,10 +123,8 @@ class ClassTools(LatentClasses):
         self, names: list[str], data: DataLike, categorical: Names | None, level: float
     ) -> list[External]:
         require_level(level)
-        assignment, declared = (
-            self._assignment,
-            [] if categorical is None else _names("categorical", categorical),
-        )
+        assignment = self._assignment
+        declared = [] if categorical is None else _names("categorical", categorical)
         if stray := [name for name in declared if name not in names]:
             raise OptionError(f"categorical= names {listing(stray)}, but only {listing(names)} are analysed.")
         if inside := [name for name in names if name in self._analysis.sample.variables]:
