@@ -1,8 +1,8 @@
 """Wording that errors, problems and summaries share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from unicodedata import combining, east_asian_width
 
 
@@ -23,10 +23,9 @@ class Section(NamedTuple):
 
 
 class WriteUp(NamedTuple):
-    """Plain sentences, and figures: each a title with a function that returns a matplotlib Figure."""
+    """Plain sentences for the methods paragraph."""
 
     sentences: Sequence[str] = ()
-    figures: Sequence[tuple[str, Callable[[], Any]]] = ()
 
 
 def listing(items: Iterable[object], conjunction: str = "and", most: int = 12) -> str:

@@ -356,7 +356,9 @@ def test_summary_and_report(plain, tmp_path):
     assert "Reached the best" in plain.summary()
     assert "2 states was fitted to 3 items at 4 waves" in plain.methods()
     assert "model was used for a1, b1 and c1." in plain.methods()
-    assert "Transition probabilities" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Transition probabilities" in page
+    assert 'alt="Profiles of the States"' in page
 
 
 def test_summary_speaks_of_states_and_moves(mixed):

@@ -17,7 +17,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from matplotlib.figure import Figure
 from reference_cases import HS3, load
 
 import semkit
@@ -464,18 +463,7 @@ def test_the_report_shows_no_respondent(tmp_path):
     assert shapes[0] == shapes[1]
 
 
-def test_a_family_adds_sentences_and_figures(fit, tmp_path, monkeypatch):
-    def draw():
-        figure = Figure()
-        figure.suptitle("Curves")
-        return figure
+def test_a_family_adds_sentences(fit, tmp_path, monkeypatch):
+    monkeypatch.setattr(MomentAnalysis, "write_up", lambda _: WriteUp(["It used <9> nodes."]))
 
-    monkeypatch.setattr(
-        MomentAnalysis, "write_up", lambda _: WriteUp(["It used <9> nodes."], [("Items", draw)])
-    )
-
-    page = reported(fit, tmp_path)
-
-    assert "It used <9> nodes." in page.text
-    assert "Figure 3 Items" in page.text
-    assert "Curves" in page.pictures[2]
+    assert "It used <9> nodes." in reported(fit, tmp_path).text

@@ -157,7 +157,7 @@ class Analysis(ABC):
         return []
 
     def write_up(self) -> WriteUp:
-        """What the methods paragraph says, and the report shows, of this family alone."""
+        """What the methods paragraph says of this family alone."""
         return WriteUp()
 
     def refit(self, sample: Sample) -> Analysis:

@@ -11,6 +11,7 @@ from semkit.diagram.painting import rendered
 from semkit.errors import ModelError, NoRowsError
 from semkit.inference.analysis import Analysis
 from semkit.inference.moments import MomentAnalysis
+from semkit.plots.classes import report_figures
 from semkit.plots.estimates import interval_figure, residual_figure
 from semkit.plots.trajectories import trajectory_figure
 from semkit.publishing.grid import printable
@@ -34,7 +35,7 @@ def pictures(analysis: Analysis, look: Look) -> Iterator[Picture]:
         look = replace(look, names={name: printable(text) for name, text in look.names.items()})
         yield from _intervals(analysis, look)
         yield from _trajectories(analysis, look)
-        yield from (_drawn(title, draw) for title, draw in analysis.write_up().figures)
+        yield from (_drawn(title, draw) for title, draw in report_figures(analysis))
         yield from _residuals(analysis, look)
 
 

@@ -24,7 +24,6 @@ from semkit.markov.analysis import MarkovAnalysis
 from semkit.markov.objective import MarkovObjective
 from semkit.markov.panel import Panel
 from semkit.markov.steps import Stacker, distinct_persons
-from semkit.messages import WriteUp
 from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.search import Tally
 from semkit.saving.absent import absent
@@ -84,12 +83,6 @@ class StoredMixture(StoredMarginal, MixtureAnalysis):
     def assignments(self) -> Array:
         return read_numbers(self.record.own["assignments"])
 
-    def write_up(self) -> WriteUp:
-        return WriteUp(self.record.sentences, super(Stored, self).write_up().figures)
-
-    def integration_section(self) -> Any:
-        return iter(())  # It is among the saved sections.
-
 
 @dataclass(frozen=True, eq=False)
 class StoredMarkov(StoredMixture, MarkovAnalysis):
@@ -127,10 +120,7 @@ class StoredMarkov(StoredMixture, MarkovAnalysis):
 
 
 def _families(setting: Setting, own: Part) -> dict[str, Family]:
-    latent = {
-        name: Nominal(count, tuple(str(k + 1) for k in range(count)))
-        for name, count in own["latent_categories"].items()
-    }
+    latent = {name: Nominal.numbered(count) for name, count in own["latent_categories"].items()}
     return families_of(setting.options, setting.sample.categories) | latent
 
 
