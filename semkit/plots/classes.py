@@ -24,7 +24,8 @@ from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.items import item_probabilities
 from semkit.mixture.rows import by_row, weights_of
 from semkit.mixture.structure import membership_predictors
-from semkit.plots.trajectories import PLAIN, checked_processes, label_axes
+from semkit.plots.style import PLAIN, new_figure, tidy
+from semkit.plots.trajectories import checked_processes, label_axes
 from semkit.results.tables import require_level
 from semkit.results.trajectories import Trajectory, node_means, processes_in, trajectory, with_errors
 
@@ -32,6 +33,7 @@ from semkit.results.trajectories import Trajectory, node_means, processes_in, tr
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _MARKERS = "os^Dv<>PX"
 _MOST_COLUMNS = 4
+_MOST_LOG_RISE = 5.0  # Of a rate's upper limit, which is vast where the rate has reached 0
 
 
 def _style(number: int) -> dict[str, Any]:
@@ -46,11 +48,6 @@ def _class_legend(figure: Any, analysis: MixtureAnalysis, note: str) -> None:
     handles = [Line2D([], [], markersize=4.5, **_style(t)) for t in range(len(analysis.shares))]
     place = {"loc": "outside lower center", "ncols": min(len(handles), 4), "frameon": False}
     figure.legend(handles, _captions(analysis), title=note, fontsize=8, title_fontsize=8, **place)
-
-
-def _tidy(axes: Axes) -> None:
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.tick_params(labelsize=9)
 
 
 def report_figures(analysis: Analysis) -> Iterator[tuple[str, Callable[[], Figure]]]:
@@ -76,7 +73,7 @@ def _modelled_predictors(analysis: MixtureAnalysis) -> list[str]:
 
 
 def criteria_figure(criteria: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(5.8, 3.6), dpi=150, layout="constrained")
+    figure = new_figure(5.8, 3.6)
     axes = figure.add_subplot()
     for i, (name, values) in enumerate(criteria.items()):
         axes.plot(values.index, values, markerfacecolor="white", label=name, **_style(i))
@@ -85,7 +82,7 @@ def criteria_figure(criteria: pd.DataFrame) -> Figure:
     axes.set(xlabel="Classes", ylabel="Criterion (lower is better)")
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.legend(title="Filled: the lowest", frameon=False, fontsize=8, title_fontsize=8)
-    _tidy(axes)
+    tidy(axes)
     return figure
 
 
@@ -136,7 +133,7 @@ def profile_figure(
     stacked, lines = kinds.pop("many", []), -(-len(analysis.shares) // _MOST_COLUMNS)
     heights = [0.8 + 2.8 * len(kinds)] * bool(kinds) + [lines * (0.9 + 0.3 * len(stacked))] * bool(stacked)
     width = max([6.4, *(1 + 0.3 * len(names) for names in kinds.values())])
-    figure = Figure(figsize=(width, sum(heights)), dpi=150, layout="constrained")
+    figure = new_figure(width, sum(heights))
     parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
     for i, (kind, names) in enumerate(kinds.items()):
         _draw_profile(parts[0].add_subplot(len(kinds), 1, i + 1), analysis, kind, names, standardized, level)
@@ -148,29 +145,41 @@ def profile_figure(
     return figure
 
 
+def _chances(analysis: MixtureAnalysis, names: list[str], margins: Array) -> Array:
+    """Binary items' probabilities of their second category, plus each margin of errors, (3, C, items)."""
+    second = item_probabilities(analysis).groupby(["item", "latent_class"]).nth(1).set_index("item")
+    chance, se = second.loc[names, ["probability", "se"]].to_numpy().reshape(len(names), -1, 2).T
+    return np.asarray((chance + margins * np.nan_to_num(se)).clip(0, 1))
+
+
+def _means(analysis: MixtureAnalysis, names: list[str], margins: Array) -> Array:
+    """As _chances(), for the means of normal items or the log rates of counts."""
+    within = _within_classes(analysis)[0] if analysis.means_need_covariates else analysis
+    at = [analysis.solution.structure.layout.nodes[x] for x in names]
+    classes = range(len(analysis.shares))
+    found = np.array([with_errors(within, t, np.zeros(len(at)), node_means(within, t)[at]) for t in classes])
+    return np.asarray(found[:, 1] + margins * np.nan_to_num(found[:, 2]))
+
+
 def _draw_profile(
     axes: Axes, analysis: MixtureAnalysis, kind: str, names: list[str], standardized: bool, level: float
 ) -> None:
-    sample, classes, ticks = analysis.item_sample, len(analysis.shares), names
+    classes, ticks = len(analysis.shares), names
     margins = special.ndtri((1 + level) / 2) * np.array([0, -1, 1])[:, None, None]
     if kind == "two":
-        last = (
-            item_probabilities(analysis).groupby(["item", "latent_class"]).nth(1).set_index("item").loc[names]
-        )
-        chance, se = last[["probability", "se"]].to_numpy().reshape(len(names), classes, 2).T
-        shown = (chance + margins * np.nan_to_num(se)).clip(0, 1)
-        labels = [label_text(sample.categories[name][1]) for name in names]
-        title = f"Probability of {labels[0]}" if len(set(labels)) == 1 else "Probability"
-        ticks = names if len(set(labels)) == 1 else [f"{a} = {b}" for a, b in zip(names, labels, strict=True)]
+        shown = _chances(analysis, names, margins)
+        labels = [label_text(analysis.item_sample.categories[name][1]) for name in names]
+        if len(set(labels)) == 1:
+            title = f"Probability of {labels[0]}"
+        else:
+            title, ticks = "Probability", [f"{a} = {b}" for a, b in zip(names, labels, strict=True)]
         axes.set_ylim(-0.03, 1.03)
     else:
-        within = _within_classes(analysis)[0] if analysis.means_need_covariates else analysis
-        at = [analysis.solution.structure.layout.nodes[x] for x in names]
-        found = [with_errors(within, t, np.zeros(len(at)), node_means(within, t)[at]) for t in range(classes)]
-        shown, title = np.array(found)[:, 1] + margins * np.nan_to_num(found)[:, 2], "Mean"
+        shown, title = _means(analysis, names, margins), "Mean"
         if kind == "count":
-            shown, title = np.exp(np.minimum(shown, shown[0] + 5)), "Rate"
+            shown, title = np.exp(np.minimum(shown, shown[0] + _MOST_LOG_RISE)), "Rate"
         elif standardized:
+            sample = analysis.item_sample
             at = [sample.variables.index(name) for name in names]
             shown = (shown - sample.mean[0, at]) / np.sqrt(sample.cov[0].diagonal()[at])
             title = "Mean, in standard deviations"
@@ -183,7 +192,7 @@ def _draw_profile(
     axes.set_xticks(range(len(names)), ticks, **turned, **PLAIN)
     axes.set_xlim(-0.5, len(names) - 0.5)
     axes.set_ylabel(title, fontsize=10, **PLAIN)
-    _tidy(axes)
+    tidy(axes)
 
 
 def _draw_stacks(part: Any, analysis: MixtureAnalysis, names: list[str], lines: int) -> None:
@@ -211,7 +220,7 @@ def _draw_stacks(part: Any, analysis: MixtureAnalysis, names: list[str], lines: 
         axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
         axes.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
         axes.set_title(caption, fontsize=10)
-        _tidy(axes)
+        tidy(axes)
     part.supxlabel("Probability of each category", fontsize=10)
 
 
@@ -227,7 +236,7 @@ def class_trajectory_figure(
     """A panel for each process, with all classes in it."""
     processes, times = checked_processes(analysis, outcomes, times, individuals, seed, level)
     within, posterior = _within_classes(analysis)
-    figure = Figure(figsize=(5.8, 1.1 + 2.9 * len(processes)), dpi=150, layout="constrained")
+    figure = new_figure(5.8, 1.1 + 2.9 * len(processes))
     notes = [f"Lines: fitted means{f', with {100 * level:g}% bands' * (analysis.covariance is not None)}."]
     for i, process in enumerate(processes):
         axes = figure.add_subplot(len(processes), 1, i + 1)

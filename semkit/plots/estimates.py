@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from semkit.algebra.dense import Array
+from semkit.plots.style import tidy
 
 _COLOURS = ("#0b5394", "#d55e00", "#009e73", "#cc79a7", "#000000", "#e69f00")
 _MARKERS = "os^Dv<"  # They tell blocks apart in grey print too.
@@ -31,8 +32,7 @@ def interval_figure(frame: pd.DataFrame) -> Figure:
     axes.axvline(0, color="grey", linewidth=0.6)
     axes.set_yticks(range(len(names)), [_short(name) for name in names.values()])
     axes.set(ylim=(len(names) - 0.4, -0.6), xlabel="Standardized estimate")
-    axes.tick_params(labelsize=9)
-    axes.spines[["top", "right"]].set_visible(False)
+    tidy(axes)
     if len(blocks) > 1:
         figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     return figure

@@ -11,10 +11,9 @@ from matplotlib.figure import Figure
 from semkit.data.design import label_text
 from semkit.item_response.information import Transect, along, category_curves, information_along
 from semkit.item_response.scale import Scale
-from semkit.plots.trajectories import FITTED, INDIVIDUAL
+from semkit.plots.style import FITTED, INDIVIDUAL, PLAIN, new_figure, tidy
 
 _MOST_NAMED = 10  # Curves that colours can tell apart
-_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def category_figure(scale: Scale, items: Sequence[str] | None, trait: str | None) -> Figure:
@@ -30,7 +29,7 @@ def category_figure(scale: Scale, items: Sequence[str] | None, trait: str | None
         for (_, curve), colour in zip(table.items(), colours, strict=True):
             axes.plot(curve, color=colour, linewidth=1.4)
         axes.set_ylim(0, 1.02)
-        axes.set_title(name, fontsize=10, **_PLAIN)
+        axes.set_title(name, fontsize=10, **PLAIN)
         _label(axes, transect, "Probability" * (i % columns == 0), i + columns >= len(names))
         labels = [label_text(label) for label in table.columns]
         if not shared:
@@ -72,17 +71,16 @@ def _chosen(scale: Scale, transect: Transect, items: Sequence[str] | None) -> li
 
 
 def _figure(scale: Scale, size: tuple[float, float]) -> Figure:
-    figure = Figure(figsize=size, dpi=150, layout="constrained")
+    figure = new_figure(*size)
     if title := scale.analysis.table.block_name(scale.block):
-        figure.suptitle(title, fontsize=10, **_PLAIN)
+        figure.suptitle(title, fontsize=10, **PLAIN)
     return figure
 
 
 def _label(axes: Axes, transect: Transect, ylabel: str, is_lowest: bool) -> None:
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.tick_params(labelsize=9, labelleft=bool(ylabel))
+    tidy(axes, labelleft=bool(ylabel))
     axes.margins(x=0)
-    axes.set_xlabel(str(transect.values.name) * is_lowest, fontsize=10, **_PLAIN)
+    axes.set_xlabel(str(transect.values.name) * is_lowest, fontsize=10, **PLAIN)
     axes.set_ylabel(ylabel, fontsize=10)
 
 
@@ -90,4 +88,4 @@ def _legend(owner: Axes | Figure, axes: Axes, labels: Sequence[str], **style: An
     """The texts are set afterwards, since a legend drops a label that begins with an underscore."""
     legend = owner.legend(axes.lines, [" "] * len(labels), **{"frameon": False, "fontsize": 8} | style)
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=label, **_PLAIN)
+        text.set(text=label, **PLAIN)

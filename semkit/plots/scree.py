@@ -5,14 +5,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from semkit.algebra.dense import Array
-from semkit.plots.trajectories import FITTED
+from semkit.plots.style import FITTED, new_figure
 
 
 def scree_figure(
     eigenvalues: Array, noun: str, noise: tuple[Array, str] | None = None, kept: int | None = None
 ) -> Figure:
     """`noise` is a line to compare with, and its name. The first `kept` eigenvalues get filled marks."""
-    figure = Figure(figsize=(5.8, 3.7), dpi=150, layout="constrained")
+    figure = new_figure(5.8, 3.7)
     axes, ranks = figure.add_subplot(), np.arange(1, len(eigenvalues) + 1)
     axes.plot(ranks, eigenvalues, "o-", color=FITTED, markerfacecolor="white", markersize=5, label="Observed")
     axes.plot(ranks[:kept], eigenvalues[:kept], "o", color=FITTED, markersize=5, label=f"Kept: {kept}")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,13 +11,12 @@ from scipy import special
 
 from semkit.errors import ModelError, OptionError
 from semkit.inference.analysis import Analysis
+from semkit.plots.style import FITTED, INDIVIDUAL, PLAIN, new_figure, tidy
 from semkit.results.tables import NOT_CONVERGED, require_level
 from semkit.results.trajectories import Process, Trajectory, in_counts, processes_in, trajectory
 from semkit.templates.arguments import names, one_for_each_wave, rising
 
-FITTED, INDIVIDUAL = "#0b5394", "#b5b5b5"  # They stay apart in grey print too.
 _MOST_COLUMNS = 3
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # A name with two $ signs is no formula.
 
 
 def trajectory_figure(
@@ -35,7 +33,7 @@ def trajectory_figure(
     columns = min(len(blocks), _MOST_COLUMNS if len(blocks) != 4 else 2)
     lines = -(-len(blocks) // columns)
     size = (max(5.8, 0.7 + 3.0 * columns), 0.9 + 2.8 * lines * len(processes))
-    figure, random = Figure(figsize=size, dpi=150, layout="constrained"), np.random.default_rng(seed)
+    figure, random = new_figure(*size), np.random.default_rng(seed)
     for i, process in enumerate(processes):
         first = None
         for j, block in enumerate(blocks):
@@ -128,8 +126,7 @@ def _draw_means(axes: Axes, shown: Trajectory, level: float) -> None:
 def label_axes(
     axes: Axes, shown: Trajectory, xlabel: str | None, ylabel: str | None, is_leftmost: bool
 ) -> None:
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.tick_params(labelsize=9, labelleft=is_leftmost)
+    tidy(axes, labelleft=is_leftmost)
     ticks = shown.ticks
     if ticks is not None and np.diff(ticks).min() > np.ptp(ticks) / 14:  # Closer labels would collide.
         axes.set_xticks(ticks, [f"{tick:.4g}" for tick in ticks])
