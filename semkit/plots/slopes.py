@@ -1,7 +1,6 @@
 """The plot of an interaction: the outcome's lines, and the slope along the moderator."""
 
 from itertools import cycle
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import colormaps
@@ -10,28 +9,25 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from semkit.errors import ModelError
-from semkit.plots.trajectories import FITTED
-
-if TYPE_CHECKING:
-    from semkit.results.slopes import SimpleSlopes
+from semkit.plots.style import FITTED, PLAIN, new_figure, tidy
+from semkit.results.slopes import Slopes
 
 _POINTS = 200
 _DASHES = (":", "--", "-", "-.")  # The lines stay apart in grey print too.
 
 
-def slopes_figure(slopes: SimpleSlopes) -> Figure:
+def slopes_figure(slopes: Slopes) -> Figure:
     if not np.isfinite([*slopes.spans.values(), *((x, x) for x in slopes.held.values())]).all():
         raise ModelError(
             f"A predictor of {slopes.of.outcome} has no mean or variance, so there is no scale to "
             "draw on. Use .table and .regions."
         )
-    figure = Figure(figsize=(8.2, 4.0), dpi=150, layout="constrained")
+    figure = new_figure(8.2, 4.0)
     left, right = figure.subplots(1, 2)
     _draw_lines(left, slopes)
     _draw_slope(right, slopes)
     for axes in (left, right):
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.tick_params(labelsize=9)
+        tidy(axes)
         if captions := axes.get_legend_handles_labels()[1]:
             axes.legend(
                 title=slopes.of.moderator if axes is left else None,
@@ -42,12 +38,12 @@ def slopes_figure(slopes: SimpleSlopes) -> Figure:
                 fontsize=8,
                 title_fontsize=9,
             )
-    for text in figure.findobj(Text):  # A name with two $ signs is no formula.
-        text.set(parse_math=False, usetex=False)
+    for text in figure.findobj(Text):
+        text.set(**PLAIN)
     return figure
 
 
-def _draw_lines(axes: Axes, slopes: SimpleSlopes) -> None:
+def _draw_lines(axes: Axes, slopes: Slopes) -> None:
     outcome, predictor, moderator = slopes.of
     grid = np.linspace(*slopes.spans[predictor], _POINTS)
     if predictor == moderator:
@@ -61,7 +57,7 @@ def _draw_lines(axes: Axes, slopes: SimpleSlopes) -> None:
     axes.set(xlabel=predictor, ylabel=outcome + slopes.scale)
 
 
-def _draw_slope(axes: Axes, slopes: SimpleSlopes) -> None:
+def _draw_slope(axes: Axes, slopes: Slopes) -> None:
     outcome, predictor, moderator = slopes.of
     start, stop = slopes.spans[moderator]
     grid = np.linspace(start, stop, _POINTS)

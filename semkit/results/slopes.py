@@ -7,17 +7,15 @@ from math import prod
 import numpy as np
 import pandas as pd
 from scipy import special
-lazy from matplotlib.figure import Figure
 
 from semkit.algebra.dense import Array
 from semkit.inference.slopes import Interaction, Slope, Term
-lazy from semkit.plots.slopes import slopes_figure
 
 _VERDICTS = {-1: "negative", 0: "not significant", 1: "positive"}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class SimpleSlopes:
+class Slopes:
     """How the slope of an outcome on a predictor changes with a moderator."""
 
     of: Interaction
@@ -54,10 +52,6 @@ class SimpleSlopes:
         point = {**self.held, self.of.moderator: moderator, self.of.predictor: predictor}
         effects = (term.coefficient * prod(np.asarray(point[x]) for x in term.parts) for term in self.terms)
         return np.asarray(self.intercept + sum(effects))
-
-    def plot(self) -> Figure:
-        """The outcome's lines, beside the slope with its band and the Johnson-Neyman regions."""
-        return slopes_figure(self)
 
     def __repr__(self) -> str:
         outcome, predictor, moderator = self.of

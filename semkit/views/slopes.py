@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Unpack
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from semkit.algebra.dense import Array
 from semkit.errors import ModelError, OptionError
@@ -17,9 +18,20 @@ from semkit.inference.slopes import (
     terms_of,
 )
 from semkit.messages import listing, suggestion
-from semkit.results.slopes import SimpleSlopes
+from semkit.results.slopes import Slopes
 from semkit.templates.arguments import finite_numbers
 from semkit.views.base import BlockChoice, View
+lazy from semkit.plots.slopes import slopes_figure
+
+
+class SimpleSlopes(Slopes):
+    """How the slope of an outcome on a predictor changes with a moderator."""
+
+    __slots__ = ()
+
+    def plot(self) -> Figure:
+        """The outcome's lines, beside the slope with its band and the Johnson-Neyman regions."""
+        return slopes_figure(self)
 
 
 class Moderation(View):
