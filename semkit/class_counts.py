@@ -46,26 +46,10 @@ def compare_classes(
         )
     if classes is None or "states" in options:
         raise OptionError("Pass the most classes or states to try as classes=, and no states=.")
-    if draws is not None and not _is_whole(draws, 0):
-        raise OptionError(f"draws must be a whole number, 0 for no test, not {draws!r}.")
     is_survey = bool(options.get("sampling_weights") or options.get("cluster"))
-    if is_survey and draws:
-        raise OptionError(
-            "The bootstrap test draws independent rows of equal weight, so it does not go with "
-            "sampling_weights= or cluster=. Remove draws=."
-        )
-    most = 0 if is_survey else DRAWS if draws is None else draws
-    counts, fits, errors = _counts(classes), {}, {}
+    most, counts = _most_draws(draws, is_survey), _counts(classes)
     keyword = "states" if function is latent_markov else "classes"
-    for k in counts:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", SemkitWarning)  # They become notes.
-                fits[k] = function(*arguments, **{keyword: k}, **options)
-        except (ConvergenceError, IdentificationError, ModelError) as error:
-            errors[k] = error
-    if not fits:
-        raise errors[counts[0]]
+    fits, errors = _fitted(lambda k: function(*arguments, **{keyword: k}, **options), counts)
     tests = {
         k: ratio_test(fits[k - 1]._mixture(), fit._mixture(), most, fit.options.seed or 0)
         for k, fit in fits.items()
@@ -82,6 +66,35 @@ def compare_classes(
         warnings.warn(text, SemkitWarning, stacklevel=2)
     statistics = {k: test.draws for k, test in tests.items()}
     return ClassComparison(table, MappingProxyType(fits), MappingProxyType(statistics), is_survey)
+
+
+def _most_draws(draws: int | None, is_survey: bool) -> int:
+    if draws is None:
+        return 0 if is_survey else DRAWS
+    if not _is_whole(draws, 0):
+        raise OptionError(f"draws must be a whole number, 0 for no test, not {draws!r}.")
+    if is_survey and draws:
+        raise OptionError(
+            "The bootstrap test draws independent rows of equal weight, so it does not go with "
+            "sampling_weights= or cluster=. Remove draws=."
+        )
+    return draws
+
+
+def _fitted(fit: Callable[[int], Fit], counts: list[int]) -> tuple[dict[int, Fit], dict[int, Exception]]:
+    """Return the fits, and the errors of the numbers that have none. If all fail, raise the first."""
+    fits: dict[int, Fit] = {}
+    errors: dict[int, Exception] = {}
+    for k in counts:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", SemkitWarning)  # They become notes.
+                fits[k] = fit(k)
+        except (ConvergenceError, IdentificationError, ModelError) as error:
+            errors[k] = error
+    if not fits:
+        raise errors[counts[0]]
+    return fits, errors
 
 
 def _is_whole(value: object, least: int) -> bool:

@@ -55,24 +55,9 @@ def irt(
         names = other_columns(frame, given) if items is None else [str(item) for item in items]
         factors = f"{TRAIT} =~ {' + '.join(map(quoted, names))}"
     written = factors if isinstance(factors, Model) else Model(factors)
-    names = [name for name in _indicators(written) if name in set(map(str, frame.columns))]
-    family = dict.fromkeys(names, _FAMILIES[kind]) | dict(given.get("family", {}))
-    if kind in ("Rasch", "2PL"):
-        binary = {
-            name for name in names if _is_binary(frame[next(c for c in frame.columns if str(c) == name)])
-        }
-        if kind == "2PL" and (
-            others := [name for name in names if name not in {*binary, *given.get("family", ())}]
-        ):
-            raise ModelError(
-                f"2PL is for binary items, but {listing(others)} have more than two values. Choose "
-                "model='graded', 'partial_credit' or 'nominal', or name the items in items=."
-            )
-        family |= dict.fromkeys(binary - set(given.get("family", ())), "ordinal")
+    family = _item_families(frame, _indicators(written), kind, dict(given.get("family", {})))
     if "group" in given:
-        given.setdefault(
-            "group_equal", [w for w in ("loadings", "thresholds", "intercepts") if _has(w, kind)]
-        )
+        given.setdefault("group_equal", ["loadings", "intercepts" if kind == "nominal" else "thresholds"])
     fitted = _with_unit_slopes(written) if kind == "Rasch" else written
     return fit_as(
         "cfa", fitted, frame, given | {"estimator": "MML", "family": family, "std_lv": kind != "Rasch"}
@@ -87,6 +72,24 @@ def other_columns(frame: pd.DataFrame, options: dict[str, Any], *more: str) -> l
     raise OptionError("The data have no column left to be an item. Check them.")
 
 
+def _item_families(
+    frame: pd.DataFrame, items: Sequence[str], kind: str, stated: dict[str, str]
+) -> dict[str, str]:
+    """Return family= for the items that are columns. What the user `stated` stands."""
+    columns = {str(column): column for column in reversed(frame.columns)}
+    family = dict.fromkeys((name for name in items if name in columns), _FAMILIES[kind])
+    if kind in ("Rasch", "2PL"):
+        binary = [name for name in family if frame[columns[name]].nunique() <= 2]
+        others = [name for name in family if name not in binary and name not in stated]
+        if kind == "2PL" and others:
+            raise ModelError(
+                f"2PL is for binary items, but {listing(others)} have more than two values. Choose "
+                "model='graded', 'partial_credit' or 'nominal', or name the items in items=."
+            )
+        family |= dict.fromkeys(binary, "ordinal")
+    return family | stated
+
+
 def _indicators(model: Model) -> list[str]:
     loadings = [s for s in model.syntax.statements if s.op == "=~"]
     return list(dict.fromkeys(s.rhs for s in loadings if s.rhs not in {each.lhs for each in loadings}))
@@ -98,11 +101,3 @@ def _with_unit_slopes(model: Model) -> Model:
         for s in model.syntax.statements
     )
     return Model(unparse(replace(model.syntax, statements=tuple(statements))))
-
-
-def _is_binary(column: pd.Series[Any]) -> bool:
-    return column.nunique() <= 2
-
-
-def _has(parameters: str, kind: str) -> bool:
-    return parameters == "loadings" or (parameters == "intercepts") == (kind == "nominal")

@@ -82,9 +82,9 @@ def _given(function: str, options: FitOptions) -> dict[str, Any]:
 
 
 def _names(names: Names) -> list[str]:
-    return (
-        [] if names is None else [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))
-    )
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))
 
 
 def _columns(

@@ -161,11 +161,8 @@ def _summed(terms: Array, places: Index, size: int) -> Array:
     """Add the terms (..., e) into their places among (..., size)."""
     rows = int(np.prod(terms.shape[:-1]))
     where = (np.arange(rows)[:, None] * size + places).ravel()
-    return (
-        np.bincount(where, terms.ravel(), rows * size)
-        .reshape(*terms.shape[:-1], size)
-        .astype(float, copy=False)
-    )
+    totals = np.bincount(where, terms.ravel(), rows * size).astype(float, copy=False)
+    return totals.reshape(*terms.shape[:-1], size)
 
 
 def _same(x: Array) -> Array:

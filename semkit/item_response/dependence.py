@@ -17,9 +17,8 @@ def dependence_table(group: Responses) -> pd.DataFrame:
     with np.errstate(all="ignore"):
         x2 = np.where(expected > 0, (observed - expected) ** 2 / expected, 0.0).sum((1, 2))
         x2 = np.where(counts > 0, x2, np.nan)
-        v = np.sign(group.correlation_residuals()) * np.sqrt(
-            x2 / (counts * (np.minimum(group.sizes[i], group.sizes[j]) - 1))
-        )
+        most = counts * (np.minimum(group.sizes[i], group.sizes[j]) - 1)
+        v = np.sign(group.correlation_residuals()) * np.sqrt(x2 / most)
         q3 = _residual_correlations(group)[i, j]
     df, names = (group.sizes[i] - 1) * (group.sizes[j] - 1), np.array(group.names)
     columns = {"n": counts, "x2": x2, "df": df, "pvalue": special.chdtrc(df, x2), "cramers_v": v, "q3": q3}

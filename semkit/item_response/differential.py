@@ -116,9 +116,8 @@ def _effect(analysis: Analysis, name: str) -> dict[str, Any]:
     reference, *others = (Scale.of(analysis, g, "Effect sizes") for g in range(len(analysis.sample.groups)))
     effects: list[dict[str, Any]] = []
     for scale in others:
-        traits, weights = trait_nodes(
-            scale, refinement=8.0 if len(scale.traits) == 1 else 1.0
-        )  # |·| has kinks.
+        refinement = 8.0 if len(scale.traits) == 1 else 1.0  # An absolute value has kinks.
+        traits, weights = trait_nodes(scale, refinement)
         gaps = scale.items[name].probabilities(traits) - reference.items[name].probabilities(traits)
         if isinstance(scale.families[name], Nominal):
             signed, unsigned = np.nan, weights @ np.abs(gaps).sum(1) / 2

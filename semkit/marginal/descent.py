@@ -16,7 +16,8 @@ from semkit.marginal.objective import MarginalPoint
 _PATIENCE = 8  # Updates before the curvature is replaced
 _APPROACH = 0.9  # The share of the way to an edge that one step may go
 _STRIDE = 4.0  # The most that one step may change a logit, unless that is far from 0 already
-_MOST_RETURNS = 12
+_MOST_RETURNS = 12  # To an edge that a step has crossed
+_ARMIJO = 1e-4  # The share of its promised fall that a step must deliver
 _NOISE = 2e-15  # Relative, in the value
 
 
@@ -119,10 +120,8 @@ def _line_search(
     for _ in range(halvings):
         trial = _within_edges(point, point.theta + length * step.change, step.root, edges)
         rise = merit(trial) - before if np.isfinite(edges.room(trial)).all() else np.nan
-        if (
-            rise <= _NOISE * (1 + abs(before)) - 1e-4 * length * step.decrement
-            and np.isfinite(trial.gradient).all()
-        ):
+        has_fallen = rise <= _NOISE * (1 + abs(before)) - _ARMIJO * length * step.decrement
+        if has_fallen and np.isfinite(trial.gradient).all():
             return trial, length
         slope = length * step.decrement
         length *= float(np.clip(0.5 * slope / (rise + slope), 0.1, 0.5)) if np.isfinite(rise) else 0.5

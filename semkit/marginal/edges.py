@@ -13,14 +13,15 @@ from semkit.marginal.plan import Linked, Plan
 STEEPEST = 20.0  # Of a linear predictor on a standardized axis: a standardized loading of 0.996 or more
 _LEAST_SHARE = 1e-5  # Of a variance's starting value
 _LEAST_GAP = 1e-6  # Between thresholds
-_LEAST_SHAPE = {"g": 1e-7, "~~": 1e-4}
+_LEAST_GUESSING = 1e-7
+_LEAST_DISPERSION = 1e-4
 _LARGE_COUNT = 5.0
 
 
 class Edge(NamedTuple):
     """sign·flat[place] - flat[less] must stay above `floor`. With `less` at -1 nothing is subtracted."""
 
-    kind: str  # variance, residual, slope, gap, guessing or dispersion
+    kind: str  # variance, residual, slope, gap, guessing or dispersion; or level, which is no edge
     name: str
     place: int
     floor: float
@@ -43,14 +44,12 @@ class Gauges:
 
     def room(self, point: MarginalPoint) -> Array:
         """The distance to each edge, (..., c)."""
-        parts = [
-            (signs * reduced.flat[:, places] - (less >= 0) * reduced.flat[:, less] - floors).reshape(
-                *point.theta.shape[:-1], stratum.patterns.classes * len(places)
-            )
-            for stratum, reduced, (places, floors, signs, less) in zip(
-                point.objective.strata, point.reduced, self._columns, strict=True
-            )
-        ]
+        parts = []
+        for stratum, reduced, (places, floors, signs, less) in zip(
+            point.objective.strata, point.reduced, self._columns, strict=True
+        ):
+            room = signs * reduced.flat[:, places] - (less >= 0) * reduced.flat[:, less] - floors
+            parts.append(room.reshape(*point.theta.shape[:-1], stratum.patterns.classes * len(places)))
         return np.concatenate(parts, -1)
 
     def normals(self, point: MarginalPoint) -> Array:
@@ -77,9 +76,8 @@ class Edges(Gauges):
 
     def __init__(self, start: MarginalPoint) -> None:
         super().__init__(start, _edges)
-        self.slack = np.array(
-            [0.05 * abs(edge.floor) for _, edge in self.listed]
-        )  # How far beyond is harmless
+        # How far beyond an edge is harmless
+        self.slack = np.array([0.05 * abs(edge.floor) for _, edge in self.listed])
         self.levels = Gauges(start, _levels)
         # Where a probability is 0 to working precision, gradient and curvature are both rounding error.
         self.least_curvature = 1e-14 * start.complete.diagonal()
@@ -142,8 +140,8 @@ def _linked_edges(term: Linked, inputs: int, flat: Array) -> Iterator[Edge]:
             if op == "~~":
                 # It adds a share of αμ to the variance, so large counts need a lower floor.
                 largeness = max(1.0, float(np.exp(flat[own[0]])) / _LARGE_COUNT)
-                yield Edge("dispersion", name, shapes[i], _LEAST_SHAPE[op] / largeness)
+                yield Edge("dispersion", name, shapes[i], _LEAST_DISPERSION / largeness)
             elif rhs == "g":
-                yield Edge("guessing", name, shapes[i], _LEAST_SHAPE[rhs])
+                yield Edge("guessing", name, shapes[i], _LEAST_GUESSING)
             elif i:
                 yield Edge("gap", name, shapes[i], _LEAST_GAP, less=shapes[i - 1])

@@ -75,6 +75,7 @@ def fitted(
 
 
 def _solved(objective: MarginalObjective, rough: Rough, max_iter: int) -> MarginalSolution:
+    """Search once, and again with the other sign for each marker that has faded, and for all of them."""
     start = first_point(objective, rough)
     search = Search(start, max_iter)
     search.require_identified()

@@ -20,9 +20,8 @@ _ROUGH_CURVATURE = 5e-2
 def _rows(point: MarginalPoint, directions: Array, scale: Array) -> tuple[int, ...]:
     """The table's rows that take part in these directions (q, r)."""
     weights = np.linalg.norm(np.linalg.qr(directions / scale[:, None])[0], axis=1)
-    return tuple(
-        sorted(point.objective.structure.map.owners[weights > 0.1 * weights.max(initial=0)].tolist())
-    )
+    owners = point.objective.structure.map.owners
+    return tuple(sorted(owners[weights > 0.1 * weights.max(initial=0)].tolist()))
 
 
 def runaway_directions(point: MarginalPoint, origin: MarginalPoint) -> tuple[Array, tuple[int, ...]]:
@@ -85,10 +84,8 @@ def refuse_undetermined(point: MarginalPoint, within: Array | None) -> None:
         basis = basis @ root_inverse(inner).T
         basis = _scoreless(point, basis)
         shares, vectors = np.linalg.eigh(basis.T @ point.hessian.matrix @ basis)
-        flat = (
-            basis
-            @ vectors[:, np.abs(shares) < (_ROUGH_CURVATURE if point.objective.depth else _NO_CURVATURE)]
-        )
+        least = _ROUGH_CURVATURE if point.objective.depth else _NO_CURVATURE
+        flat = basis @ vectors[:, np.abs(shares) < least]
     if flat.size:
         table = point.objective.structure.table
         names = tuple(table.name(row) for row in _rows(point, flat, unit_scale(complete.diagonal())))

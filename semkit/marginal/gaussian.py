@@ -19,6 +19,7 @@ from semkit.marginal.reduced import Reduced
 from semkit.marginal.rules import Nodes, basis_at
 
 _Rows = Index | slice
+_CHUNK = 2**20  # Numbers in the curvatures of one batch of patterns
 
 
 class Gaussian:
@@ -136,7 +137,8 @@ class Gaussian:
             first = self._padded(symmetric_inverse(self._cov))[:, None]
             second = 0.5 * sums[..., p, p, None, None] * first
             second[..., p:, p:] = sums[..., p:, p:]
-        steps = range(0, first.shape[1], step := max(1, 2**20 // max(1, len(first) * self._term.own.size**2)))
+        step = max(1, _CHUNK // max(1, len(first) * self._term.own.size**2))
+        steps = range(0, first.shape[1], step)
         total = sum(tangent.cross(first[:, i : i + step], second[:, i : i + step]).sum(1) for i in steps)
         yield Part(self._term.own, np.asarray(total)[:, None])
 

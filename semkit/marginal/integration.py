@@ -21,16 +21,8 @@ _POINTS = {
     5: (3, 4, 5, 7),
     6: (3, 4, 5),
 }
-_STEPS = (
-    2.0,
-    1.6,
-    1.2,
-    0.9,
-    0.65,
-    0.45,
-    0.3,
-    0.2,
-)  # Of a grid, in the smallest posterior deviations possible
+# A grid's steps by level, in the smallest posterior deviations possible, and its spans in the prior's
+_STEPS = (2.0, 1.6, 1.2, 0.9, 0.65, 0.45, 0.3, 0.2)
 _SPANS = (4.5, 5.0, 5.5, 6.0, 7.0, 8.0, 9.0, 10.0)
 _ROWWISE_COST = 4  # Of one variable at one node, relative to a row's share of a table
 _MODE_TOLERANCE = 1e-2
@@ -61,10 +53,9 @@ def rule_for(plan: Plan, reduced: Reduced, patterns: Patterns, fineness: Finenes
     if fineness.points is None and (steps := _grid_points(plan, reduced, fineness.level)):
         shared = Rule.shared(steps)
         # A grid is as accurate as the adaptive rule of the next level, which only the first climb can spare.
-        rival = (
-            [gauss_hermite(fineness.finer().count(plan.depth))] * len(points) if fineness.level else points
-        )
-        if _cost(plan, shared, True) < _cost(plan, Rule.shared(rival), False):
+        count = (fineness.finer() if fineness.level else fineness).count(plan.depth)
+        rival = Rule.shared([gauss_hermite(count)] * len(points))
+        if _cost(plan, shared, is_shared=True) < _cost(plan, rival, is_shared=False):
             return shared
     modes = posterior_modes(plan, reduced, patterns, _MODE_TOLERANCE)
     return Rule(points, modes.centre, modes.spread())
@@ -100,12 +91,10 @@ def _cost(plan: Plan, rule: Rule, is_shared: bool) -> float:
     inputs = len(plan.variables.inputs)
     if max(rule.size(branch.path) for branch in plan.root.walk()) > _LARGEST_GRID and is_shared:
         return math.inf
-    return sum(
-        rule.size(branch.path)
-        * (
-            1
-            + _ROWWISE_COST
-            * sum(len(t.names) for t in branch.terms if not (is_shared and is_tabular(t, inputs)))
+    total = 0
+    for branch in plan.root.walk():
+        rowwise = sum(
+            len(term.names) for term in branch.terms if not (is_shared and is_tabular(term, inputs))
         )
-        for branch in plan.root.walk()
-    )
+        total += rule.size(branch.path) * (1 + _ROWWISE_COST * rowwise)
+    return total

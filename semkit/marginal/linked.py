@@ -12,10 +12,10 @@ from semkit.marginal.plan import Linked
 
 
 class LinkedAt:
-    """`flat` is (B, R), `basis` (B or 1, b, Q, n or 1) and `responses` (B or 1, J or 1, n or 1), -1 if
-    missing.
+    """A term's J variables at Q nodes and n rows.
 
-    Weights are (B, J or 1, Q, n).
+    `flat` is (B, R) and `basis` (B or 1, b, Q, n or 1). `responses` are (B or 1, J or 1, n or 1), and -1
+    where missing. Weights are (B, J or 1, Q, n).
     """
 
     def __init__(self, term: Linked, flat: Array, basis: Array, responses: NDArray[Any]) -> None:
@@ -69,12 +69,8 @@ class LinkedAt:
         parts = [_against(weights * by_line, self._basis) for by_line in first[:lines]]
         if self._picks:
             by_row = (np.einsum("bjqn,bjqn->bjn", weights, by_shape) for by_shape in first[lines:])
-            parts.append(
-                np.sum(
-                    [(chosen @ x[..., None])[..., 0] for x, chosen in zip(by_row, self._chosen, strict=True)],
-                    0,
-                )
-            )
+            taken = [(chosen @ x[..., None])[..., 0] for x, chosen in zip(by_row, self._chosen, strict=True)]
+            parts.append(np.sum(taken, 0))
         return np.concatenate(parts, -1)
 
     def curvature(self, weights: Array, exact: bool) -> Array:
@@ -82,9 +78,8 @@ class LinkedAt:
         weights, basis, lines = self._weights(weights), self._basis, self.term.lines
         size, count = basis.shape[1], self.term.own.shape[1]
         squares = (basis[:, :, None] * basis[:, None]).reshape(len(basis), size * size, *basis.shape[2:])
-        spans = [slice(i * size, (i + 1) * size) for i in range(lines)] + [slice(self._cut, None)] * len(
-            self._picks
-        )
+        spans = [slice(i * size, (i + 1) * size) for i in range(lines)]
+        spans += [slice(self._cut, None)] * len(self._picks)
         half = np.zeros((*self.density.log.shape[:2], count, count))
         for i, j in combinations_with_replacement(range(len(spans)), 2):
             second = weights * self._second(i, j, exact)
@@ -99,11 +94,8 @@ class LinkedAt:
 
     def scores(self) -> Array:
         """Return the derivatives by the entries that move, (B, R, Q, n)."""
-        first, lines, size = (
-            [self._where_seen(x) for x in self.density.first],
-            self.term.lines,
-            self._basis.shape[1],
-        )
+        first = [self._where_seen(x) for x in self.density.first]
+        lines, size = self.term.lines, self._basis.shape[1]
         items, entries = np.divmod(self.term.scored, self.term.own.shape[1])
         batch, count, *points = self.density.log.shape
         scores = np.empty((batch, len(items), *points))
@@ -132,9 +124,8 @@ class LinkedAt:
             gradient = gradient + np.einsum("bjn,bjan->ban", first, moved[:, :, i])
             for j in range(lines):
                 second = self._where_seen(self._second(min(i, j), max(i, j), exact))[:, :, 0]
-                curvature = curvature + np.einsum(
-                    "bjn,bjacn->bacn", second, moved[:, :, i, :, None] * moved[:, :, j, None]
-                )
+                products = moved[:, :, i, :, None] * moved[:, :, j, None]
+                curvature = curvature + np.einsum("bjn,bjacn->bacn", second, products)
         return gradient, curvature
 
 

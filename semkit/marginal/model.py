@@ -4,8 +4,11 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import pandas as pd
+
 from semkit.data.columns import Columns
 from semkit.data.design import label_text
+from semkit.data.rows import Rows
 from semkit.data.sample import Sample
 from semkit.errors import ModelError, OptionError
 from semkit.graph.blocks import Block, blocks_of
@@ -76,45 +79,52 @@ def read_linked(job: Job, what: str) -> Linkage:
     _require_declarable(stated, options, explained)
     columns.require(dict.fromkeys(stated, "family="))
     frame = with_nominal_order(frame, [name for name, kind in stated.items() if kind == "nominal"])
-    if options.ordered is not True and (
-        more := [name for name, kind in stated.items() if kind not in (*COUNTS, "normal")]
-    ):
+    more = [name for name, kind in stated.items() if _has_categories(kind)]
+    if more and options.ordered is not True:
         options = replace(options, ordered=(*(options.ordered or ()), *more))
     blocks, rows, facts, columns = read(_without_categories(job.syntax, stated), frame, options)
     if len(blocks) < 2 and (options.group_equal or options.group_partial):
         raise OptionError("group_equal and group_partial need at least two groups. Pass group='column'.")
     kinds = dict.fromkeys(facts.ordinal, "ordinal") | stated
     kinds = {name: kinds[name] for name in rows.wanted.places if kinds.get(name, "normal") != "normal"}
+    _require_applicable(job.options.link, options, kinds)
+    _require_binary_parts(rows, kinds, frame, columns)
+    categorical = {name: frame[columns[name]] for name, kind in kinds.items() if _has_categories(kind)}
+    sample = linked_sample(rows, kinds, categorical, covariates_in(blocks), options.missing == "listwise")
+    missing = options.missing or ("fiml" if rows.gaps else None)
+    options = replace(options, missing=missing, ordered=tuple(categorical), family=tuple(kinds.items()))
+    return Linkage(sample, options, columns)
+
+
+def _has_categories(kind: str) -> bool:
+    return kind not in (*COUNTS, "normal")
+
+
+def _require_applicable(link: str | None, options: Options, kinds: Mapping[str, str]) -> None:
+    """`link` is as the user gave it, and `kinds` are the linked variables' families."""
     if kinds and options.bounds in ("standard", "wide"):
         raise OptionError(
             f"bounds={options.bounds!r} rests on observed variances, which say nothing of variables with "
             "links. Choose 'pos.var', or bound single parameters with lower() and upper()."
         )
-    if job.options.link and not {"ordinal", "guessing"} & set(kinds.values()):
+    if link and not {"ordinal", "guessing"} & set(kinds.values()):
         raise OptionError("link= applies to ordinal variables, and there are none. Name them in ordered=.")
-    if job.options.link == "probit" and (
-        others := [y for y, kind in kinds.items() if kind in ("nominal", "partial_credit")]
-    ):
+    logits = [name for name, kind in kinds.items() if kind in ("nominal", "partial_credit")]
+    if link == "probit" and logits:
         raise OptionError(
-            f"link='probit' does not apply to {listing(others)}, whose family has logits. Remove it."
+            f"link='probit' does not apply to {listing(logits)}, whose family has logits. Remove it."
         )
+
+
+def _require_binary_parts(
+    rows: Rows, kinds: Mapping[str, str], frame: pd.DataFrame, columns: Columns
+) -> None:
+    """A linked variable can be a later part of a product, if it has only two values."""
     for product, parts in rows.wanted.products.items():
-        if any(
-            len(frame[columns[part]].dropna().unique()) > 2 or part == parts[0]
-            for part in parts
-            if part in kinds
-        ):
+        if any(x == parts[0] or frame[columns[x]].nunique() > 2 for x in parts if x in kinds):
             raise ModelError(
                 f"The product {product} involves a variable with a link. Make it a column of its own."
             )
-    categorical = {name: frame[columns[name]] for name, kind in kinds.items() if kind not in COUNTS}
-    sample = linked_sample(rows, kinds, categorical, covariates_in(blocks), options.missing == "listwise")
-    missing = options.missing or ("fiml" if rows.gaps else None)
-    return Linkage(
-        sample,
-        replace(options, missing=missing, ordered=tuple(categorical), family=tuple(kinds.items())),
-        columns,
-    )
 
 
 def _explained(syntax: Syntax) -> list[str]:
@@ -135,9 +145,8 @@ def _require_declarable(stated: Mapping[str, str], options: Options, explained: 
                 f"family= names {name!r}, which is no observed variable that the model explains. {advice}"
             )
         is_named = isinstance(options.ordered, tuple) and name in options.ordered
-        if (is_named and kind in (*COUNTS, "normal")) or (
-            options.ordered is False and kind not in (*COUNTS, "normal")
-        ):
+        disagree = options.ordered is False if _has_categories(kind) else is_named
+        if disagree:
             raise OptionError(
                 f"ordered= and family= disagree about {name}, whose family is {kind!r}. Remove one."
             )

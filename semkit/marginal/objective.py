@@ -20,10 +20,7 @@ from semkit.marginal.sweep import Integrand, ScoreSweep, Stratum, Sweep
 
 @dataclass(frozen=True, eq=False)
 class MarginalObjective:
-    """Without `rules` the nodes follow θ.
-
-    With them it is a smooth function, of which the derivatives are exact.
-    """
+    """Without `rules` the nodes follow θ. With them the function is smooth, and its derivatives exact."""
 
     structure: Structure
     strata: tuple[Stratum, ...]
@@ -58,9 +55,8 @@ class MarginalObjective:
         """For each stratum, the entries of θ that it uses, and the slots' derivatives by those, (C, k, ·)."""
         mapping = self.structure.map
         blocks, size = len(mapping.offset), len(mapping.owners)
-        places = to_local(np.arange(size, dtype=float)[:, None], mapping.shared, blocks)[..., 0].astype(
-            np.intp
-        )
+        numbers = np.arange(size, dtype=float)[:, None]
+        places = to_local(numbers, mapping.shared, blocks)[..., 0].astype(np.intp)
         local = mapping.push(np.broadcast_to(np.eye(places.shape[1]), (blocks, *2 * places.shape[1:])))
         result = []
         for stratum in self.strata:

@@ -61,19 +61,14 @@ class Normal:
     pairs: Pairs  # The entries that depend on the parameters
     own: Index  # (1, r), their places
     has_axes: bool
-    related: tuple[
-        Index, Index
-    ]  # The pairs i <= j among variables and basis whose products the density needs
+    related: tuple[Index, Index]  # The pairs i <= j among variables and basis whose products are needed
 
 
 Term = Linked | Normal
 
 
 class Branch(NamedTuple):
-    """An integral over the last axis of `path`.
-
-    Given the path, its terms and its children are independent.
-    """
+    """An integral over the last axis of `path`. Given the path, its terms and children are independent."""
 
     path: tuple[int, ...]
     terms: tuple[Term, ...]
@@ -118,20 +113,19 @@ def plan_of(structure: Structure, blocks: slice, variables: Variables) -> Plan:
     """`blocks` are the classes of one group, or the group alone."""
     layout, mapping, roles = structure.layout, structure.map, structure.table.roles[blocks][0]
     present = mapping.varies[blocks] | (mapping.offset[blocks] != 0)
+    # Large variances and small covariances keep the arbitrary matrices positive definite.
     is_cov = layout.ops == "~~"
     typical = np.where(is_cov, np.where(layout.target == layout.source, 2.0, 0.02), 0.6)
     values = present * typical * np.random.default_rng(0).uniform(0.5, 1, present.shape)
     lines = [line for name, family in variables.linked.items() for line in family.lines(name)]
     products = {name: parts for name, parts in roles.products.items() if name in roles.latent}
-    errorless = frozenset(
-        (*(line.variable for line in lines), *variables.linked, *roles.covariates, *products)
-    )
+    errorless = {*(line.variable for line in lines), *variables.linked, *roles.covariates, *products}
     wiring = Wiring(
         layout,
-        any_along(present, 0),
-        any_along(mapping.varies[blocks], 0),
-        variables.inputs,
-        errorless & {*layout.nodes},
+        present=any_along(present, 0),
+        varies=any_along(mapping.varies[blocks], 0),
+        inputs=variables.inputs,
+        errorless=frozenset(errorless & layout.nodes.keys()),
     )
     formula, basis = _formula(wiring, values, lines, variables.normal, products, roles.latent)
     reduced, places = Reduced(formula, values), formula.places(len(layout.slots))
@@ -164,21 +158,20 @@ def _formula(
     basis, multiplied = _multiplied(wiring, products, supports, reaches, inputs + len(axes.nodes))
     means = [Line(name) for name in normal]
     origins = np.array([0.0] * len(lines) + list(normal.values()))
+    observed = wiring.layout.observed
     formula = Formula(
-        wiring.layout.moving,
-        wiring.paths(),
-        wiring.drive(len(basis)),
-        wiring.covariances(range(len(structural))),
-        wiring.loadings([*lines, *means]),
-        wiring.constants([*lines, *means], origins, len(basis)),
-        wiring.loadings(means),
-        wiring.covariances(
-            [wiring.layout.observed.index(name) - len(wiring.layout.observed) for name in normal]
-        ),
-        axes.nodes,
-        1 + inputs,
-        axes.idle,
-        multiplied,
+        moving=wiring.layout.moving,
+        paths=wiring.paths(),
+        drive=wiring.drive(len(basis)),
+        disturbances=wiring.covariances(range(len(structural))),
+        loadings=wiring.loadings([*lines, *means]),
+        constants=wiring.constants([*lines, *means], origins, len(basis)),
+        normal_loadings=wiring.loadings(means),
+        residuals=wiring.covariances([observed.index(name) - len(observed) for name in normal]),
+        axes=axes.nodes,
+        first_axis=1 + inputs,
+        idle=axes.idle,
+        products=multiplied,
     )
     return formula, basis
 
@@ -230,6 +223,8 @@ def _multiplied(
 
 
 class _Pattern(NamedTuple):
+    """Which entries of the flat form are not zero, and which moving slots they depend on."""
+
     basis: tuple[Monomial, ...]
     inputs: int
     nonzero: Mask  # (R,)
@@ -260,18 +255,15 @@ def _tree(
     for name, family in variables.linked.items():
         lines[name] = places.lines[start : (start := start + len(family.lines(name)))]
     means, names = places.lines[start:], list(variables.normal)
-    related = [
-        sorted(part)
-        for part in nx.connected_components(nx.from_numpy_array(pattern.nonzero[places.covariance]))
-    ]
+    covarying = nx.from_numpy_array(pattern.nonzero[places.covariance])
+    related = [sorted(part) for part in nx.connected_components(covarying)]
     sets = [pattern.axes(rows) for rows in (*lines.values(), *(means[part] for part in related))]
     paths = elimination_paths(sets, count)
     homes = [paths[max(axes)] if axes else () for axes in sets]
     linked: dict[tuple[tuple[int, ...], Family, bool, bool], list[str]] = {}
     for (name, family), home in zip(variables.linked.items(), homes, strict=False):
-        linked.setdefault((home, family, pattern.uses_inputs(lines[name]), name == MEMBERSHIP), []).append(
-            name
-        )
+        kind = home, family, pattern.uses_inputs(lines[name]), name == MEMBERSHIP
+        linked.setdefault(kind, []).append(name)
     normal: dict[tuple[tuple[int, ...], int], list[int]] = {}
     for part, home in zip(related, homes[len(lines) :], strict=True):
         # Apart, variables with gaps have few patterns each.
@@ -282,9 +274,13 @@ def _tree(
         for (home, family, *_), members in linked.items()
     ]
     for (home, _), at in normal.items():
-        terms.append(
-            (home, _normal(pattern, [names[i] for i in at], means[at], places.covariance[np.ix_(at, at)]))
-        )
+        covariance = places.covariance[np.ix_(at, at)]
+        terms.append((home, _normal(pattern, [names[i] for i in at], means[at], covariance)))
+    return _nested(terms)
+
+
+def _nested(terms: Sequence[tuple[tuple[int, ...], Term]]) -> Branch:
+    """Return the root of the tree that has each term at the end of its path."""
     used = {home[: i + 1] for home, _ in terms for i in range(len(home))}
 
     def branch(path: tuple[int, ...]) -> Branch:
@@ -298,22 +294,17 @@ def _linked(
     pattern: _Pattern, family: Family, lines: Mapping[str, Index], slots: Mapping[tuple[str, str, str], int]
 ) -> Linked:
     columns = pattern.columns(np.concatenate(list(lines.values())))
-    own = np.array(
-        [
-            [*rows[:, columns].flat, *(slots[key] for key in family.shapes(name))]
-            for name, rows in lines.items()
-        ]
-    )
+    shapes = {name: [slots[key] for key in family.shapes(name)] for name in lines}
+    own = np.array([[*rows[:, columns].flat, *shapes[name]] for name, rows in lines.items()])
     depends = pattern.depends[own.ravel()]
-    basis, count = tuple(pattern.basis[i] for i in columns), len(next(iter(lines.values())))
     return Linked(
         family,
-        tuple(lines),
-        basis,
-        count,
-        own,
-        np.flatnonzero(depends.any(1)),
-        np.flatnonzero(depends.any(0)),
+        names=tuple(lines),
+        basis=tuple(pattern.basis[i] for i in columns),
+        lines=len(next(iter(lines.values()))),
+        own=own,
+        scored=np.flatnonzero(depends.any(1)),
+        slots=np.flatnonzero(depends.any(0)),
     )
 
 
@@ -325,15 +316,13 @@ def _normal(pattern: _Pattern, names: Sequence[str], means: Index, covariance: I
     if not (pattern.nonzero[covariance] & ~np.eye(len(names), dtype=bool)).any():
         related[: len(names), : len(names)] = np.eye(len(names), dtype=bool)
     first, second = np.nonzero(np.triu(related))
-    pairs = Pairs(a, b, np.where(a == b, 0.5, 1.0))
-    basis = tuple(pattern.basis[i] for i in columns)
     return Normal(
-        tuple(names),
-        basis,
-        means[:, columns],
-        covariance,
-        pairs,
-        both[a, b][None],
-        bool(pattern.axes(means)),
-        (first, second),
+        names=tuple(names),
+        basis=tuple(pattern.basis[i] for i in columns),
+        means=means[:, columns],
+        covariance=covariance,
+        pairs=Pairs(a, b, np.where(a == b, 0.5, 1.0)),
+        own=both[a, b][None],
+        has_axes=bool(pattern.axes(means)),
+        related=(first, second),
     )

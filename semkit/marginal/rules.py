@@ -22,9 +22,6 @@ class Points(NamedTuple):
     log_weights: Array
 
 
-ONE_POINT = Points(np.zeros(1), np.zeros(1))
-
-
 @cache
 def gauss_hermite(count: int) -> Points:
     at, weights = special.roots_hermitenorm(count)

@@ -105,11 +105,8 @@ def pairwise_moments(values: Array, weights: Array | None) -> tuple[Array, Array
         sums += part @ marks.T
     with np.errstate(all="ignore"):
         means = np.nan_to_num(sums / counts)
-        return (
-            shift + means.diagonal(),
-            np.nan_to_num(products / counts) - means * means.T,
-            counts / weights.sum(),
-        )
+        cov = np.nan_to_num(products / counts) - means * means.T
+        return shift + means.diagonal(), cov, counts / weights.sum()
 
 
 def _summarised(cases: Cases, names: Sequence[str], kinds: Mapping[str, str], where: str) -> Block:
@@ -122,9 +119,7 @@ def _summarised(cases: Cases, names: Sequence[str], kinds: Mapping[str, str], wh
         )
     varying = [i for i in checked if kinds.get(names[i]) not in COUNTS or not mean[i]]
     require_variation(mean[varying], cov[np.ix_(varying, varying)], [names[i] for i in varying], where)
-    if (
-        len(whole := [i for i, name in enumerate(names) if name not in kinds and coverage[i, i] > 1 - 1e-12])
-        > 1
-    ):
+    whole = [i for i, name in enumerate(names) if name not in kinds and coverage[i, i] > 1 - 1e-12]
+    if len(whole) > 1:
         require_independent(cov[np.ix_(whole, whole)], [names[i] for i in whole], where)
     return Block(replace(cases, origin=np.zeros(len(names))), mean, cov, coverage.round(12))

@@ -73,7 +73,7 @@ class Search:
     def climbed(self, start: MarginalPoint, tolerance: float = _ROUGH) -> Descent:
         """Get near the maximum on the coarsest rule, with nodes that follow the parameters."""
         curvature = start.products.matrix + 0.05 * start.complete.dense()
-        found = descend(Descent(start, curvature), self.edges, tolerance, self._max_iter, 8)
+        found = descend(Descent(start, curvature), self.edges, tolerance, self._max_iter, halvings=8)
         turned = oriented(start.objective, found.point)
         if turned is not found.point and (turned.value - found.point.value) * start.objective.size < 1e-3:
             return found._replace(point=turned, curvature=turned.steering.matrix)
@@ -85,6 +85,7 @@ class Search:
         return self._settled(self._on_rule(found, _past_the_first(start.objective)), None, _NEAR)[0]
 
     def finished(self, found: Descent) -> MarginalSolution:
+        """Maximise on finer and finer rules, until the next one would change nothing that matters."""
         depth, fineness, within = found.point.objective.depth, _past_the_first(found.point.objective), None
         while True:
             found, within = self._settled(self._on_rule(found, fineness, follow=not within), within)
@@ -102,7 +103,7 @@ class Search:
             point = replace(point.objective, fineness=fineness, rules=None)(point.theta)
         if follow and not all(rule.is_shared for rule in point.rules):
             point = point.within(replace(point.objective, rules=None))
-            found = descend(found._replace(point=point), self.edges, _NEAR, self._max_iter, 3)
+            found = descend(found._replace(point=point), self.edges, _NEAR, self._max_iter, halvings=3)
             point = found.point
         return found._replace(point=point.within(replace(point.objective, rules=point.rules)))
 
@@ -129,13 +130,9 @@ class Search:
         found = self._revived(found)
         while found.converged:
             pushes = step_from(found.point, found.curvature, self.edges).pushes
-            exact = found._replace(
-                curvature=definite_hessian(found.point, self.edges.bend(found.point, pushes))
-            )
-            if (
-                step_from(exact.point, exact.curvature, self.edges).decrement * exact.point.objective.size
-                < _CONFIRMED
-            ):
+            curvature = definite_hessian(found.point, self.edges.bend(found.point, pushes))
+            exact, step = found._replace(curvature=curvature), step_from(found.point, curvature, self.edges)
+            if step.decrement * exact.point.objective.size < _CONFIRMED:
                 return exact
             found = descend(exact, self.edges, _DONE, self._max_iter)
             if found.point is exact.point:
@@ -154,14 +151,14 @@ class Search:
         change = np.linalg.lstsq(normals, is_inward * (0.5 * _FAR_LOGIT * np.sign(values) - values))[0]
         if not np.isfinite((start := point.objective(point.theta + change)).value):
             return found
-        again = descend(
-            Descent(start, definite_hessian(start), found.iterations), self.edges, _DONE, self._max_iter
-        )
+        restart = Descent(start, definite_hessian(start), found.iterations)
+        again = descend(restart, self.edges, _DONE, self._max_iter)
         return again if again.converged and again.point.value < point.value else found
 
     def _examined(
         self, found: Descent, within: ConstrainedMinimum[MarginalPoint] | None, check: Check
     ) -> MarginalSolution:
+        """Hold what lies on an edge or runs away, and refuse what is left undetermined."""
         before = found.point
         found = found if within else self._confirmed(found)
         point, objective = found.point, found.point.objective

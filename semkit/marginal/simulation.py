@@ -87,9 +87,8 @@ def _responses(
         if isinstance(term, Linked):
             drawn |= {name: _linked(alone(term, name), flat, basis, next(streams)) for name in term.names}
             continue
-        errors = np.linalg.cholesky(flat[:, term.covariance]) @ next(streams).standard_normal(
-            (len(term.names), size)
-        )
+        standard = next(streams).standard_normal((len(term.names), size))
+        errors = np.linalg.cholesky(flat[:, term.covariance]) @ standard
         normal = flat[:, term.means] @ basis[:, :, 0] + errors
         drawn |= {name: normal[:, i] + plan.variables.normal[name] for i, name in enumerate(term.names)}
     # Membership is the one linked variable that is not observed. Its logits are alike in all classes.

@@ -188,9 +188,8 @@ class LinkStandardizer(Standardizer):
         for name, node in self._parts.items():
             mean, variance = self._sample.part_moments[name]
             step = _STEP * np.sqrt(variance)
-            slope = (self._with_mean(name, mean + step) - self._with_mean(name, mean - step)) / (
-                2 * step[:, None]
-            )
+            rise = self._with_mean(name, mean + step) - self._with_mean(name, mean - step)
+            slope = rise / (2 * step[:, None])
             result = result + outer(np.nan_to_num(slope), self._moments.jacobians[0][:, node])
         return result
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from semkit.algebra.dense import Array, correlation, outer, plus_diagonal
-from semkit.data.sample import Cases, Sample
+from semkit.data.sample import Sample
 from semkit.errors import ModelError
 from semkit.estimation.start import Start, free_parameters
 from semkit.lisrel.moments import Moments
@@ -55,10 +55,8 @@ def _working(name: str, family: Family, values: Array, weights: Array) -> Iterat
     logistic = LINKS["logit"].variance
     if isinstance(family, Nominal):
         for k, line in enumerate(family.lines(name), start=1):
-            yield (
-                line.variable,
-                _cut(np.select([values == 0, values == k], [0, 1], np.nan), 2, weights, logistic),
-            )
+            against_first = np.select([values == 0, values == k], [0, 1], np.nan)
+            yield line.variable, _cut(against_first, 2, weights, logistic)
     elif isinstance(family, PartialCredit):
         yield name, _cut(values, family.categories, weights, logistic / (family.categories - 1) ** 0.8)
     elif isinstance(family, Cumulative | Guessing):
@@ -77,43 +75,44 @@ def rough_moments(
     return Rough(Moments(np.array(cov), np.array(mean)), list(thresholds))
 
 
-def _rough(
+def _stand_ins(
     observed: Sequence[str], families: Mapping[str, Family], sample: Sample, group: int
-) -> tuple[Array, Array, dict[str, Array]]:
-    cases: Cases = sample.cases[group]
+) -> tuple[dict[str, Working], Array]:
+    """Return the linear predictors' stand-ins on some rows, and the covariances of `observed` with them."""
+    cases = sample.cases[group]
     rows = slice(None, None, 1 + cases.values.shape[1] // (_ENOUGH_ROWS + 1))
     values = dict(zip(sample.variables, cases.values[:, rows], strict=True))
     weights = np.ones(cases.values.shape[1])[rows] if cases.weights is None else cases.weights[rows]
-    working = {
-        x: each
-        for y, family in families.items()
-        if y in values
-        for x, each in _working(y, family, values[y], weights)
-    }
-    plain = [i for i, name in enumerate(sample.variables) if name not in families]
+    working: dict[str, Working] = {}
+    for name in (name for name in families if name in values):
+        working.update(_working(name, families[name], values.pop(name), weights))
+    values |= {name: each.values for name, each in working.items()}
     unknown = np.full(len(weights), np.nan)
-    columns = [
-        working[x].values if x in working else unknown if x in families else values.get(x, unknown)
-        for x in observed
-    ]
-    cov = pairwise_moments(np.array(columns), weights)[1]
+    return working, pairwise_moments(np.array([values.get(x, unknown) for x in observed]), weights)[1]
+
+
+def _rough(
+    observed: Sequence[str], families: Mapping[str, Family], sample: Sample, group: int
+) -> tuple[Array, Array, dict[str, Array]]:
+    """Return one group's covariances, means and thresholds. `observed` begins with the sample's variables."""
+    working, cov = _stand_ins(observed, families, sample, group)
+    plain = [i for i, name in enumerate(sample.variables) if name not in families]
     mean = np.array([working[name].mean if name in working else 0.0 for name in observed])
-    cov[np.ix_(plain, plain)], mean[plain] = (
-        sample.cov[group][np.ix_(plain, plain)],
-        sample.mean[group, plain],
-    )
+    mean[plain] = sample.mean[group, plain]
+    cov[np.ix_(plain, plain)] = sample.cov[group][np.ix_(plain, plain)]
     is_cut = np.array([name in working and working[name].cuts is not None for name in observed])
     sd = np.sqrt(np.where(is_cut | ~(cov.diagonal() > 0), 1.0, np.abs(cov.diagonal())))
     related = np.clip(cov / outer(sd), -0.95, 0.95) * (1 - np.eye(len(sd)))
+    # A latent response is scaled so that what it does not share with the others is its link's error.
     shared = np.minimum(np.maximum(np.abs(related).max(1) * 0.8, _explained(related)), 0.8)
     errors = np.array([working[name].error if name in working else 0.0 for name in observed])
     sd = np.where(is_cut, np.sqrt(errors / (1 - shared)), sd)
     result = plus_diagonal(related, 1.0) * outer(sd)
     result[np.ix_(plain, plain)] = cov[np.ix_(plain, plain)]
     cuts = {
-        x: scale * cuts
+        x: scale * standard
         for x, scale in zip(observed, sd, strict=True)
-        if x in working and (cuts := working[x].cuts) is not None
+        if x in working and (standard := working[x].cuts) is not None
     }
     for i, name in enumerate(observed):
         if name in cuts and name not in families:  # A nominal category has an intercept.
@@ -128,7 +127,7 @@ def _explained(related: Array) -> Array:
 
 
 def starting_values(structure: Structure, rough: Rough, reversed_markers: Collection[str] = ()) -> Array:
-    """(G, K)"""
+    """Return the slots (G, K): the usual starts, with the links' own parameters filled in."""
     layout, values = structure.layout, Start(structure, rough.moments, reversed_markers).values
     for block, (roles, cuts) in enumerate(zip(structure.table.roles, rough.thresholds, strict=True)):
         own = {
@@ -144,6 +143,27 @@ def starting_values(structure: Structure, rough: Rough, reversed_markers: Collec
     return values
 
 
+class _Goal(NamedTuple):
+    """The value that a variable's mean, less the threshold in `slot`, should have."""
+
+    block: int
+    variable: int
+    slot: int  # -1 for the mean itself
+    value: float
+
+
+def _goals(structure: Structure, rough: Rough) -> Iterator[_Goal]:
+    layout = structure.layout
+    index = {name: i for i, name in enumerate(layout.observed)}
+    for block, (roles, cuts) in enumerate(zip(structure.table.roles, rough.thresholds, strict=True)):
+        for y in roles.observed:
+            if y in cuts:
+                for key, cut in zip(thresholds_of(y, len(cuts[y])), cuts[y], strict=True):
+                    yield _Goal(block, index[y], layout.slots[key], -cut)
+            else:
+                yield _Goal(block, index[y], -1, rough.moments.mean[block, index[y]])
+
+
 def _located(structure: Structure, rough: Rough, theta: Array) -> Array:
     """Move the intercepts and thresholds, by least squares, to where the variables are."""
     layout, table, state = structure.layout, structure.table, structure.at(theta)
@@ -151,33 +171,16 @@ def _located(structure: Structure, rough: Rough, theta: Array) -> Array:
     movable = (structure.map.owners >= 0) & [
         row.op in ("~1", "|") and row.rhs != "g" and row.value is None for row in rows
     ]
-    index = {name: i for i, name in enumerate(layout.observed)}
-    goals = [
-        (block, index[y], slot, goal)
-        for block, (roles, cuts) in enumerate(zip(table.roles, rough.thresholds, strict=True))
-        for y in roles.observed
-        for slot, goal in (
-            [
-                (layout.slots[key], -cut)
-                for key, cut in zip(thresholds_of(y, len(cuts[y])), cuts[y], strict=True)
-            ]
-            if y in cuts
-            else [(-1, rough.moments.mean[block, index[y]])]
-        )
-    ]
+    goals = list(_goals(structure, rough))
     block, variable, slot = np.array([goal[:3] for goal in goals]).T
     scale = rough.moments.cov[block, variable, variable] ** -0.5
-    misses = scale * (
-        [goal[3] for goal in goals]
-        - state.moments.mean[block, variable]
-        + (slot >= 0) * state.cells[block, slot]
-    )
+    located = state.moments.mean[block, variable] - (slot >= 0) * state.cells[block, slot]
+    misses = scale * ([goal.value for goal in goals] - located)
     if not movable.any() or not np.isfinite(misses).all() or np.abs(misses).max() < 1e-9:
         return theta
     by_slot = np.zeros((len(state.cells), layout.moving, len(goals)))
-    by_slot[block, :, np.arange(len(goals))] = state.tangent.mean_jacobian(state.tangent.border)[
-        block, variable
-    ] - (slot[:, None] == np.arange(layout.moving))
+    of_means = state.tangent.mean_jacobian(state.tangent.border)[block, variable]
+    by_slot[block, :, np.arange(len(goals))] = of_means - (slot[:, None] == np.arange(layout.moving))
     design = (state.pull(by_slot)[movable] * scale).T
     sizes = np.linalg.norm(design, axis=0) + 1e-300
     theta = theta.copy()
@@ -217,9 +220,10 @@ def fading_markers(start: MarginalPoint, end: MarginalPoint) -> list[str]:
     has_grown = after > _FADING * before
     is_loading = (layout.ops == "=~") & (before > 0)
     is_free = start.objective.structure.map.varies
-    return [
-        factor
-        for factor in start.objective.structure.table.roles[0].indicators
-        for own in [is_loading & (layout.source == layout.nodes[factor])]
-        if ((own & ~is_free).any(1) & (2 * (own & has_grown).sum(1) > (own & is_free).sum(1))).any()
-    ]
+
+    def has_faded(factor: str) -> bool:
+        own = is_loading & (layout.source == layout.nodes[factor])
+        has_marker = (own & ~is_free).any(1)
+        return bool((has_marker & (2 * (own & has_grown).sum(1) > (own & is_free).sum(1))).any())
+
+    return list(filter(has_faded, start.objective.structure.table.roles[0].indicators))

@@ -16,9 +16,8 @@ def with_links(syntax: Syntax, families: Mapping[str, Family]) -> Syntax:
         for each in _by_category(statement, families):
             # What is stated of one category overrides what is stated of all, but keeps its place.
             key = each.block, canonical(each.lhs, each.op, each.rhs)
-            statements[key] = (
-                replace(stated.get(key, each), order=each.order) if key not in statements else statements[key]
-            )
+            if key not in statements:
+                statements[key] = replace(stated.get(key, each), order=each.order)
     lines = {line.variable: family for name, family in families.items() for line in family.lines(name)}
     for statement in statements.values():
         _require_meaning(statement, lines)
@@ -26,8 +25,7 @@ def with_links(syntax: Syntax, families: Mapping[str, Family]) -> Syntax:
 
 
 def _by_category(s: Statement, families: Mapping[str, Family]) -> Iterator[Statement]:
-    end = "rhs" if s.op == "=~" else "lhs"
-    name = getattr(s, end)
+    name = s.rhs if s.op == "=~" else s.lhs
     for other in (*s.parts, *([s.rhs] if s.op in ("~", "~~", "<~") else [])):
         if isinstance(families.get(other), Nominal):
             raise ModelError(
@@ -39,11 +37,8 @@ def _by_category(s: Statement, families: Mapping[str, Family]) -> Iterator[State
         return
     for number, line in enumerate(family.lines(name), start=2):
         settings = tuple(x._replace(label=x.label and f"{x.label}.{number}") for x in s.settings)
-        yield (
-            replace(s, lhs=line.variable, settings=settings)
-            if end == "lhs"
-            else replace(s, rhs=line.variable, settings=settings)
-        )
+        own = replace(s, settings=settings)
+        yield replace(own, rhs=line.variable) if s.op == "=~" else replace(own, lhs=line.variable)
 
 
 def _require_meaning(s: Statement, linked: Mapping[str, Family]) -> None:

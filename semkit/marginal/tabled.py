@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from semkit.algebra.dense import Array
+from semkit.algebra.dense import Array, Index
 from semkit.marginal.factors import Part, Piece, Spread
 from semkit.marginal.linked import LinkedAt
 from semkit.marginal.patterns import Patterns
@@ -21,10 +21,7 @@ _SLIGHT = 1e-9  # A posterior probability that adds nothing to the products of s
 
 
 class Incidence:
-    """A constant, and a column for each category.
-
-    Where an item has no gaps, its first category is implied.
-    """
+    """A constant, and a column for each category. An item without gaps needs none for its first."""
 
     def __init__(self, terms: Sequence[Linked], plan: Plan) -> None:
         self._names = tuple(name for term in terms for name in term.names)
@@ -101,7 +98,7 @@ class Tabled:
         return np.concatenate(parts, 1)
 
     @cached_property
-    def _sparse_scores(self) -> tuple[Array, np.ndarray[tuple[int, int], np.dtype[np.intp]]]:
+    def _sparse_scores(self) -> tuple[Array, Index]:
         """A score uses only its item's columns: their weights (B, R, Q, K), and which they are (R, K)."""
         used = self._scores.any((0, 2))
         columns = np.argsort(~used, axis=1, kind="stable")[:, : used.sum(1).max(initial=1)]

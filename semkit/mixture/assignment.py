@@ -81,9 +81,8 @@ def assignment_of(analysis: MixtureAnalysis, frame: pd.DataFrame) -> Assignment:
     # D is estimated consistently for any rule of assignment, so the rule's own variation does not count.
     first = sensitivity(analysis, cases, marks)
     slopes = first.slopes - errors * first.slopes.sum(-1, keepdims=True)
-    influence = posterior[:, None] * (marks - errors[..., None]) + np.tensordot(
-        slopes, first.influence, (0, 0)
-    )
+    through_estimates = np.tensordot(slopes, first.influence, (0, 0))
+    influence = posterior[:, None] * (marks - errors[..., None]) + through_estimates
     return Assignment(positions, cases, marks, errors, influence / sizes[..., None])
 
 

@@ -94,9 +94,8 @@ class _Logits:
     @cached_property
     def hessian(self) -> Dense:
         chances = np.exp(self.log_probabilities[1:]).T
-        spread = (chances[..., None] * np.eye(chances.shape[1]) - outer(chances)) * self.weights[
-            :, None, None
-        ]
+        spread = chances[..., None] * np.eye(chances.shape[1]) - outer(chances)
+        spread *= self.weights[:, None, None]
         matrix = np.einsum("mtu,fm,gm->tfug", spread, self.design, self.design, optimize=True)
         return Dense(matrix.reshape(len(self.theta), -1), len(self.theta), 1)
 

@@ -67,10 +67,8 @@ def _indicators(stratum: Stratum, flat: Array) -> Iterator[tuple[str, _Indicator
         for i, name in enumerate(term.names):
             values = patterns.responses[name]
             if isinstance(term, Normal):
-                means, variance = (
-                    flat[:, None, term.means[i]] @ basis[:, :, 0],
-                    flat[:, term.covariance[i, [i]]],
-                )
+                means = flat[:, None, term.means[i]] @ basis[:, :, 0]
+                variance = flat[:, term.covariance[i, [i]]]
                 yield name, _Indicator(np.nan_to_num(values)[None], ~np.isnan(values), means, variance)
             elif term.family.categories:
                 marks = 1.0 * (values == np.arange(term.family.categories)[:, None])

@@ -1,6 +1,6 @@
 """Deals a mixture's statements out to its classes, and adds the membership as a nominal variable."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -69,37 +69,36 @@ def for_reading(syntax: Syntax) -> Syntax:
     return pooled(replace(syntax, statements=tuple(statements)))
 
 
+def _without_membership(statements: Sequence[Statement], observed: Sequence[str]) -> tuple[Statement, ...]:
+    """Its covariates stay, with paths of 0, so that one class has the same rows as any other number."""
+    outcome = next(y for y in observed if not any(s.op == "~" and s.rhs == y for s in statements))
+    stated = {canonical(s.lhs, s.op, s.rhs) for s in statements}
+    return tuple(
+        replace(s, lhs=outcome, settings=(Setting(fixed=0.0),)) if is_membership(s.lhs) else s
+        for s in statements
+        if not is_membership(s.lhs) or (s.rhs in observed and (outcome, "~", s.rhs) not in stated)
+    )
+
+
 def classes_of(syntax: Syntax, families: Mapping[str, Family], sample: Sample, count: int) -> Classes:
     """All classes have the roles of the pooled model. A path that a class does not state is 0 there."""
     statements = syntax.statements
     if count == 1:
-        # The membership's covariates stay in the model, so that any number of classes has the same rows.
-        outcome = next(
-            name for name in sample.variables if not any(s.op == "~" and s.rhs == name for s in statements)
-        )
-        stated = {canonical(s.lhs, s.op, s.rhs) for s in statements}
-        statements = tuple(
-            replace(s, lhs=outcome, settings=(Setting(fixed=0.0),)) if is_membership(s.lhs) else s
-            for s in statements
-            if not is_membership(s.lhs) or (s.rhs in sample.variables and (outcome, "~", s.rhs) not in stated)
-        )
+        statements = _without_membership(statements, sample.variables)
     else:
         families = {**families, MEMBERSHIP: Nominal.numbered(count)}
         if not any(s.lhs == MEMBERSHIP and s.op == "~1" for s in statements):
             statements = (*statements, Statement(MEMBERSHIP, "~1", ""))
     (whole,) = linked_blocks(pooled(replace(syntax, statements=statements)), families, sample, ())
-    blocks, restated = [], []
+
+    def stated_in(*block: tuple[str, str]) -> tuple[Statement, ...]:
+        own = tuple(s for s in statements if s.block == block)
+        return with_links(replace(syntax, statements=own), families).statements
+
+    blocks, restated, general = [], [], stated_in()
     for number in range(count):
-        general = with_links(
-            replace(syntax, statements=tuple(s for s in statements if not s.block)), families
-        )
-        own = with_links(
-            replace(
-                syntax, statements=tuple(s for s in statements if s.block == (("class", str(number + 1)),))
-            ),
-            families,
-        )
-        chosen = {canonical(s.lhs, s.op, s.rhs): s for s in (*general.statements, *own.statements)}
+        own = stated_in(("class", str(number + 1)))
+        chosen = {canonical(s.lhs, s.op, s.rhs): s for s in (*general, *own)}
         stated_here = [
             (s, s.settings[number % len(s.settings)]) for s in chosen.values() if s.rhs or s.op != "=~"
         ]

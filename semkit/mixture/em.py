@@ -36,13 +36,13 @@ class Runs(NamedTuple):
         """Start at `wanted` (S, q), or as near to it from `safe` (q,) as has a likelihood."""
         ones = np.ones(len(wanted))
         return cls(
-            safe + 0 * wanted,
-            np.inf * ones,
-            wanted - safe,
-            ones,
-            np.inf * ones,
-            np.zeros((len(ones), classes)),
-            ones,
+            theta=safe + 0 * wanted,
+            value=np.inf * ones,
+            step=wanted - safe,
+            stretch=ones,
+            gain=np.inf * ones,
+            sizes=np.zeros((len(ones), classes)),
+            starts=ones,
         )
 
     def best(self, starts: int) -> Runs:
@@ -56,9 +56,8 @@ class Runs(NamedTuple):
         sizes, gain = np.sort(runs.sizes) if is_exchangeable else runs.sizes, runs.gain * rows
         near = np.flatnonzero(gain < _NEARLY)
         behind = (runs.value[near, None] - runs.value[near]) * rows
-        is_alike = np.abs(sizes[near, None] - sizes[near]).max(-1) < _ALIKE * sizes[near].min(
-            -1, keepdims=True
-        )
+        apart = np.abs(sizes[near, None] - sizes[near]).max(-1)
+        is_alike = apart < _ALIKE * sizes[near].min(-1, keepdims=True)
         follows = np.tril(is_alike & (behind < 3 * gain[near, None] + 1e-3), -1)
         starts = runs.starts.copy()
         for i in np.flatnonzero(follows.any(1))[::-1].tolist():
@@ -101,12 +100,13 @@ def advanced(objective: MarginalObjective, runs: Runs) -> Runs:
     point.swept(with_complete=True)
     step, fell = _scoring_step(point), point.value <= runs.value
     longer = np.where(runs.stretch < 1, 2 * runs.stretch, np.minimum(1.4 * runs.stretch, _MOST_STRETCH))
+    shorter = np.minimum(runs.stretch / 2, 1.0)
     return Runs(
-        np.where(fell[:, None], point.theta, runs.theta),
-        np.where(fell, point.value, runs.value),
-        np.where(fell[:, None], step, runs.step),
-        np.where(fell, np.where(np.isinf(runs.value), 1.0, longer), np.minimum(runs.stretch / 2, 1.0)),
-        np.where(fell, -(point.gradient * step).sum(-1), runs.gain),
-        np.where(fell[:, None], class_sizes(point), runs.sizes),
-        runs.starts,
+        theta=np.where(fell[:, None], point.theta, runs.theta),
+        value=np.where(fell, point.value, runs.value),
+        step=np.where(fell[:, None], step, runs.step),
+        stretch=np.where(fell, np.where(np.isinf(runs.value), 1.0, longer), shorter),
+        gain=np.where(fell, -(point.gradient * step).sum(-1), runs.gain),
+        sizes=np.where(fell[:, None], class_sizes(point), runs.sizes),
+        starts=runs.starts,
     )

@@ -90,9 +90,8 @@ def covariate_findings(assignment: Assignment, variables: Sequence[External], me
         design += list(features[first:])
     require_independent(np.atleast_2d(np.cov(design)), [term_name(*term) for term in terms[1:]], "")
     with _naming(listing(each.name for each in variables)):
-        step = (bch_covariates if method == "bch" else ml_covariates)(
-            assignment.among(kept), np.array(design)
-        )
+        regression = bch_covariates if method == "bch" else ml_covariates
+        step = regression(assignment.among(kept), np.array(design))
     # Class 1's logits are 0, which makes pairs of classes compare as they do for outcomes.
     values = np.pad(step.values, (len(terms), 0)).reshape(-1, len(terms))
     cov = np.pad(assignment.covariance(step, kept), (len(terms), 0))
@@ -189,7 +188,8 @@ def _wald(contrast: Array, values: Array, cov: Array) -> dict[str, float]:
     spread = contrast @ cov @ contrast.T
     roots, vectors = np.linalg.eigh(correlation(spread))
     parts = vectors.T @ (contrast @ values.ravel() * unit_scale(spread.diagonal()))
-    test = ChiSquare(float((parts[roots > 1e-9] ** 2 / roots[roots > 1e-9]).sum()), int((roots > 1e-9).sum()))
+    is_open = roots > 1e-9
+    test = ChiSquare(float((parts[is_open] ** 2 / roots[is_open]).sum()), int(is_open.sum()))
     return {"statistic": test.statistic, "df": test.df, "pvalue": test.pvalue}
 
 

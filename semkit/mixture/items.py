@@ -21,10 +21,8 @@ def item_probabilities(analysis: MarginalAnalysis) -> pd.DataFrame:
         raise ModelError("The mixture has no categorical items. For means, see estimates().")
     point = analysis.solution.point
     plan, reduced = point.objective.strata[0].plan, point.reduced[0]
-    inputs, rule = (
-        np.zeros((len(plan.variables.inputs), 1)),
-        Rule.shared([gauss_hermite(_POINTS[plan.depth])] * len(plan.axes)),
-    )
+    inputs = np.zeros((len(plan.variables.inputs), 1))
+    rule = Rule.shared([gauss_hermite(_POINTS[plan.depth])] * len(plan.axes))
     found: dict[str, tuple[Array, Array]] = {}
     for branch in plan.root.walk():
         axes = rule.nodes(branch.path, slice(None)).axes

@@ -87,8 +87,11 @@ def _fitted(
 
 
 def _estimates(analysis: MixtureAnalysis, rows: Subset, keys: Sequence[tuple[int, Key]]) -> ThirdStep:
-    """A row's log-likelihood changes with log D[t, s] by its posterior probability of t, if it is assigned
-    to s. So the scores change with log D as those probabilities do with the parameters."""
+    """Return these parameters, each given by its block and its key.
+
+    A row's log-likelihood changes with log D[t, s] by its posterior probability of t, if it is assigned to s.
+    So the scores change with log D as those probabilities do with the parameters.
+    """
     places = {(row.block, row.key): i for i, row in enumerate(analysis.table.rows)}
     at = [places[key] for key in keys]
     found = sensitivity(analysis, replace(analysis.sample.cases[0], weights=rows.weights), rows.marks)

@@ -61,8 +61,11 @@ class ClassTies:
         )
 
     def _with_means(self, rows: list[Parameter]) -> list[Parameter]:
-        """A factor's mean is identified in class 1 if its indicators' locations are restricted, and in the
-        other classes also if they are equal across classes."""
+        """Free the factors' means that are identified, and fix the others at 0.
+
+        A mean is identified in class 1 if its indicators' locations are restricted, and in the other classes
+        also if they are equal across classes.
+        """
         at: dict[tuple[int, str], list[int]] = {}
         for i, row in enumerate(rows):
             if row.op == ("|" if row.lhs in self._roles.thresholds else "~1") and row.rhs != "g":
