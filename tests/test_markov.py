@@ -370,6 +370,18 @@ def test_summary_speaks_of_states_and_moves(mixed):
     assert not re.search(r"Class|wave3\[|R-square", text)
 
 
+def test_ratios_list_the_membership_once(mixed):
+    data, chain = mixed
+    classes = semkit.lpa(data, items="y1", covariates="x", classes=2, starts=4)
+
+    for fit in (chain, classes):
+        slope = fit.estimates().query("lhs == 'class[2]' and op == '~'")["est"].iloc[0]
+        membership = fit.ratios().query("lhs == 'class[2]'")
+        assert membership["ratio"].tolist() == pytest.approx([np.exp(slope)])
+        assert membership["latent_class"].isna().all()
+    assert chain.ratios().query("lhs == 'wave2[2]'")["latent_class"].tolist() == [1, 2]
+
+
 def test_profiles_show_each_state_s_means_and_rates(mixed):
     fit = mixed[1]
     own = fit.estimates().query("op == '~1' and latent_class == 2").set_index("lhs")

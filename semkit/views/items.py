@@ -23,6 +23,7 @@ from semkit.item_response.limited import LimitedTest
 from semkit.item_response.parameters import item_table
 from semkit.item_response.responses import Responses, responses_of
 from semkit.item_response.scale import Scale
+from semkit.mixture.blocks import is_membership
 from semkit.results.ratios import ratio_table
 from semkit.results.tables import marked
 from semkit.views.base import BlockChoice, View
@@ -48,7 +49,7 @@ class ItemResponses(View):
                 "Odds and rate ratios need a predictor of a count, or of a categorical variable under "
                 "link='logit'. Fit with estimator='MML'."
             )
-        return marked(table.reset_index(drop=True), self._analysis)
+        return marked(_membership_once(table).reset_index(drop=True), self._analysis)
 
     def m2(self, type: str | None = None) -> pd.Series[float]:
         """The limited-information test with its indices. The Series is named after the statistic.
@@ -117,3 +118,11 @@ class ItemResponses(View):
 
     def _responses(self, block: BlockChoice, results: str) -> Responses:
         return responses_of(self._converged(results.lower()), results)[self._block(block)]
+
+
+def _membership_once(ratios: pd.DataFrame) -> pd.DataFrame:
+    """The parameter table repeats the membership's regression in every class, though it belongs to none."""
+    if "latent_class" not in ratios or not (is_shared := ratios["lhs"].map(is_membership)).any():
+        return ratios
+    classes = ratios["latent_class"]
+    return ratios.assign(latent_class=classes.astype("Int64").mask(is_shared))[~is_shared | (classes == 1)]
