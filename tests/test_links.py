@@ -357,3 +357,22 @@ def test_large_counts_without_dispersion_fit_as_well_as_poisson():
         fit = semkit.sem("y ~ 1", pd.DataFrame({"y": counts}), **MML, family={"y": "negative_binomial"})
 
     assert logl(fit) == pytest.approx(stats.poisson.logpmf(counts, counts.mean()).sum(), abs=0.03)
+
+
+def test_an_unidentified_ordinal_curve_is_told_its_remedy():
+    random, waves = np.random.default_rng(0), ["y1", "y2", "y3", "y4"]
+    responses = random.normal(0, 1.5, (300, 1)) + 0.4 * np.arange(4) + random.logistic(size=(300, 4))
+    data = pd.DataFrame(np.digitize(responses, [0, 1.5]), columns=waves)
+    text = "i =~ 1*y1 + 1*y2 + 1*y3 + 1*y4; s =~ 0*y1 + 1*y2 + 2*y3 + 3*y4; s ~~ 0*s + 0*i"
+
+    with pytest.raises(IdentificationError, match=r"equal over the waves.*i ~ 0\*1") as refusal:
+        semkit.growth(text, data, estimator="MML", ordered=waves)
+
+    assert "y1 | t1" in refusal.value.parameters
+    mended = f"{text}; y1 + y2 + y3 + y4 | a*t1 + b*t2; i ~ 0*1"
+    slope = (
+        semkit.growth(mended, data, estimator="MML", ordered=waves)
+        .estimates()
+        .query("lhs == 's' and op == '~1'")
+    )
+    assert slope["est"].item() == pytest.approx(0.4, abs=3 * slope["se"].item())

@@ -17,7 +17,7 @@ from semkit.marginal.families import Family, Nominal, category_name
 from semkit.marginal.integration import Fineness
 from semkit.marginal.model import families_of, linked_blocks, read_linked, with_link_errors
 from semkit.marginal.objective import MarginalObjective
-from semkit.marginal.problems import coding_notes
+from semkit.marginal.problems import coding_notes, growth_advice
 from semkit.marginal.sample import empty_categories
 from semkit.marginal.search import MarginalSolution, Search
 from semkit.marginal.start import Rough, fading_markers, first_point, rough_moments
@@ -42,7 +42,8 @@ def applies(job: Job) -> bool:
 
 def analyse(job: Job) -> MarginalAnalysis:
     (table, sample, options, problems), families = prepare(job)
-    return fitted(table, families, sample, options, problems)
+    with growth_advice(table, options):
+        return fitted(table, families, sample, options, problems)
 
 
 def prepare(job: Job) -> tuple[Prepared, dict[str, Family]]:

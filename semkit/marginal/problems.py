@@ -1,15 +1,22 @@
 """What a user should know of a marginal solution: edges reached, infinite estimates and integration error."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from semkit.data.sample import Sample
+from semkit.errors import IdentificationError
 from semkit.graph.table import ParameterTable
 from semkit.marginal.edges import STEEPEST
 from semkit.marginal.search import MarginalSolution
 from semkit.messages import Problem, listing
+from semkit.options import Options
 
 NOTICEABLE_SHIFT = 0.1  # Standard errors
 NOTICEABLE_CHANGE = 0.5
+_ORDINAL_CURVE = (
+    "A curve of ordinal outcomes usually needs each threshold equal over the waves (y1 + y2 + y3 | a*t1) and "
+    "the level's mean fixed (i ~ 0*1), as templates.latent_curve(categories=, family='ordinal') writes them."
+)
 _HELD = "It is held there, and standard errors take it as known."
 _EDGES = {
     "variance": (
@@ -26,6 +33,18 @@ _EDGES = {
     "guessing": f"The guessing parameter of {{}} has reached 0. {_HELD}",
     "dispersion": f"The dispersion of {{}} has reached 0. {_HELD} The family 'poisson' fits as well.",
 }
+
+
+@contextmanager
+def growth_advice(table: ParameterTable, options: Options) -> Iterator[None]:
+    """Add the usual remedy to the refusal of a growth curve whose thresholds are undetermined."""
+    try:
+        yield
+    except IdentificationError as error:
+        thresholds = {table.name(i) for i, row in enumerate(table.rows) if row.op == "|"}
+        if options.kind != "growth" or thresholds.isdisjoint(error.parameters):
+            raise
+        raise IdentificationError(f"{error} {_ORDINAL_CURVE}", error.parameters) from None
 
 
 def coding_notes(table: ParameterTable, sample: Sample) -> Iterator[Problem]:

@@ -53,9 +53,8 @@ def analyse(job: Job) -> MixtureAnalysis:
     classes = classes_of(job.syntax, families_of(options, sample.categories), sample, count)
     inputs = Inputs(classes.blocks, sample, options, columns)
     table, problems = class_table(job.syntax, classes, inputs, job.options.class_free)
-    objective, rough = objective_for(table, classes.families, sample, options)
-    search = MixtureSearch(first_point(objective, rough), options.max_iter, seed, _is_exchangeable(classes))
-    solution, tally = search.solve(starts)
+    origin = first_point(*objective_for(table, classes.families, sample, options))
+    solution, tally = MixtureSearch(origin, options.max_iter, seed, _is_exchangeable(classes)).solve(starts)
     found = (*sample.problems, *problems, *coding_notes(table, sample))
     return MixtureAnalysis(Setting.of(table, sample, options), solution, found, classes.families, tally)
 
