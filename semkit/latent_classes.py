@@ -9,7 +9,7 @@ from semkit.errors import OptionError
 from semkit.fit import Fit
 from semkit.fitting import fit_as
 from semkit.irt import other_columns
-from semkit.marginal.plan import MEMBERSHIP
+from semkit.marginal.families import MEMBERSHIP
 from semkit.options import FitOptions, one_of
 from semkit.preparation import DataLike, as_frame
 from semkit.syntax.printer import quoted

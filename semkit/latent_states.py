@@ -14,7 +14,7 @@ from semkit.fit import Fit
 from semkit.fitting import fit_as
 from semkit.latent_classes import Names, declared_items
 from semkit.limits import MOST_CLASSES
-from semkit.marginal.plan import MEMBERSHIP
+from semkit.marginal.families import MEMBERSHIP
 from semkit.markov.family import analyse
 from semkit.markov.panel import NAME, Panel
 from semkit.messages import listing

@@ -10,7 +10,7 @@ from class_data import ITEMS
 from scipy import optimize, special
 
 import semkit
-from semkit.marginal.frozen import Frozen
+from semkit.marginal.fitted.frozen import Frozen
 from semkit.mixture.ratio_test import sequential
 from semkit.mixture.replay import null_draw
 

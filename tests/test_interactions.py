@@ -13,7 +13,7 @@ from scipy.special import expit
 import semkit
 from semkit.estimation.signs import reversed_factors
 from semkit.inference.delta import row_values
-from semkit.marginal.standardize import LinkStandardizer, NodeMoments
+from semkit.marginal.fitted.standardize import LinkStandardizer, NodeMoments
 from semkit.resampling.units import Units
 
 HERE = Path(__file__).parent

@@ -15,7 +15,7 @@ from scipy.special import expit, ndtr
 import semkit
 from semkit.data.coding import coded_rows
 from semkit.inference.scoring import Request
-from semkit.marginal.scores import linked_scores
+from semkit.marginal.fitted.scores import linked_scores
 
 HERE = Path(__file__).parent
 PEERS = json.loads((HERE / "reference/linkscores/peers.json").read_text())

@@ -5,7 +5,7 @@ import pytest
 from linked_models import MODELS, fitted
 
 from semkit.algebra import tape
-from semkit.marginal.integration import Fineness
+from semkit.marginal.likelihood.integration import Fineness
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from semkit.diagram.content import Kind, Link, Panel, Variable
 from semkit.diagram.style import Style
 from semkit.diagram.terms import Term
-from semkit.marginal.plan import MEMBERSHIP
+from semkit.marginal.families import MEMBERSHIP
 from semkit.marginal.sample import COUNTS
 from semkit.syntax.statements import Key, Syntax
 

@@ -17,8 +17,8 @@ from semkit.graph.table import ParameterTable
 from semkit.marginal import family as marginal
 from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.families import Cumulative, Family, Guessing
-from semkit.marginal.objective import MarginalObjective
-from semkit.marginal.search import MarginalSolution
+from semkit.marginal.likelihood.objective import MarginalObjective
+from semkit.marginal.solving.search import MarginalSolution
 from semkit.messages import listing
 from semkit.preparation import Job
 

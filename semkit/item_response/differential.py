@@ -16,10 +16,10 @@ from semkit.inference.likelihood_ratio import is_scaled, likelihood_ratio
 from semkit.item_response.information import trait_nodes
 from semkit.item_response.scale import Scale
 from semkit.lisrel.mapping import parameter_map
-from semkit.marginal.descent import Descent
 from semkit.marginal.families import Nominal
 from semkit.marginal.sample import empty_categories
-from semkit.marginal.search import Search
+from semkit.marginal.solving.descent import Descent
+from semkit.marginal.solving.search import Search
 from semkit.messages import listing
 
 _COLUMNS = ["chisq", "df", "pvalue", "pvalue_adjusted", "signed", "unsigned", "group", "note"]

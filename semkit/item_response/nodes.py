@@ -8,7 +8,7 @@ from scipy import special
 lazy from scipy.stats import qmc
 
 from semkit.algebra.dense import Array
-from semkit.marginal.rules import SPAN, grid
+from semkit.marginal.likelihood.rules import SPAN, grid
 
 _MOST = 2**16
 _STEP = 1.1  # In deviations of the sharpest integrand

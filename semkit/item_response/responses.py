@@ -13,8 +13,8 @@ from semkit.errors import ModelError
 from semkit.inference.analysis import Analysis
 from semkit.item_response.nodes import in_chunks, normal_nodes
 from semkit.item_response.scale import by_category, marginal_solution, require_one_population
-from semkit.marginal.plan import Linked
-from semkit.marginal.sweep import Integrand
+from semkit.marginal.likelihood.plan import Linked
+from semkit.marginal.likelihood.sweep import Integrand
 from semkit.messages import listing
 
 

@@ -11,12 +11,12 @@ from semkit.algebra.dense import Array, Index, correlation
 from semkit.errors import ModelError, OptionError
 from semkit.inference.analysis import Analysis
 from semkit.marginal.families import Family
-from semkit.marginal.linked import LinkedAt
-from semkit.marginal.plan import Linked
-from semkit.marginal.reduced import Reduced
-from semkit.marginal.rules import basis_at
-from semkit.marginal.search import MarginalSolution
-from semkit.marginal.sweep import Stratum
+from semkit.marginal.likelihood.linked import LinkedAt
+from semkit.marginal.likelihood.plan import Linked
+from semkit.marginal.likelihood.reduced import Reduced
+from semkit.marginal.likelihood.rules import basis_at
+from semkit.marginal.likelihood.sweep import Stratum
+from semkit.marginal.solving.search import MarginalSolution
 from semkit.messages import listing, suggestion
 from semkit.syntax.statements import Key
 

@@ -25,13 +25,13 @@ from semkit.marginal.families import (
     PartialCredit,
     Poisson,
 )
-from semkit.marginal.frozen import Frozen
+from semkit.marginal.fitted.frozen import Frozen
+from semkit.marginal.fitted.scores import linked_scores
+from semkit.marginal.fitted.simulation import simulated
+from semkit.marginal.fitted.standardize import LinkStandardizer, NodeMoments
 from semkit.marginal.problems import edge_problems, integration_problems, runaway_problems
-from semkit.marginal.refit import refitted, with_own_moments
-from semkit.marginal.scores import linked_scores
-from semkit.marginal.search import MarginalSolution
-from semkit.marginal.simulation import simulated
-from semkit.marginal.standardize import LinkStandardizer, NodeMoments
+from semkit.marginal.solving.refit import refitted, with_own_moments
+from semkit.marginal.solving.search import MarginalSolution
 from semkit.messages import Problem, Section, WriteUp, listing
 
 _MODELS: dict[type, str] = {

@@ -17,6 +17,8 @@ from semkit.algebra.dense import Array
 from semkit.marginal.links import Interval, Link
 from semkit.syntax.statements import Key
 
+MEMBERSHIP = "class"  # In a mixture, the nominal variable whose value in each block is that block's class
+
 
 class Density(NamedTuple):
     log: Array

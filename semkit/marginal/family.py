@@ -14,14 +14,14 @@ from semkit.limits import MOST_NODES
 from semkit.lisrel.structure import Structure, compile_model
 from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.families import Family, Nominal, category_name
-from semkit.marginal.integration import Fineness
+from semkit.marginal.likelihood.integration import Fineness
+from semkit.marginal.likelihood.objective import MarginalObjective
+from semkit.marginal.likelihood.strata import strata_of
 from semkit.marginal.model import families_of, linked_blocks, read_linked, with_link_errors
-from semkit.marginal.objective import MarginalObjective
 from semkit.marginal.problems import coding_notes, growth_advice
 from semkit.marginal.sample import empty_categories
-from semkit.marginal.search import MarginalSolution, Search
-from semkit.marginal.start import Rough, fading_markers, first_point, rough_moments
-from semkit.marginal.strata import strata_of
+from semkit.marginal.solving.search import MarginalSolution, Search
+from semkit.marginal.solving.start import Rough, fading_markers, first_point, rough_moments
 from semkit.messages import Problem, counted, listing
 from semkit.options import Options
 from semkit.preparation import Inputs, Job, Prepared, tabulate

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from semkit.data.sample import Sample
 from semkit.errors import IdentificationError
 from semkit.graph.table import ParameterTable
-from semkit.marginal.edges import STEEPEST
-from semkit.marginal.search import MarginalSolution
+from semkit.marginal.solving.edges import STEEPEST
+from semkit.marginal.solving.search import MarginalSolution
 from semkit.messages import Problem, listing
 from semkit.options import Options
 

@@ -14,10 +14,9 @@ from semkit.data.coding import CodedRows
 from semkit.data.sample import Cases, Sample
 from semkit.errors import ModelError
 from semkit.inference.delta import Estimates
-from semkit.marginal.families import line_owners
-from semkit.marginal.plan import MEMBERSHIP
-from semkit.marginal.refit import continued, with_own_moments
+from semkit.marginal.families import MEMBERSHIP, line_owners
 from semkit.marginal.sample import require_counts
+from semkit.marginal.solving.refit import continued, with_own_moments
 from semkit.markov.objective import MarkovPoint
 from semkit.markov.panel import Panel
 from semkit.markov.probabilities import covariate_values, state_probabilities

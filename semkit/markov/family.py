@@ -10,10 +10,10 @@ from semkit.graph.table import ParameterTable
 from semkit.lisrel.structure import compile_model
 from semkit.marginal.families import Family, Nominal
 from semkit.marginal.family import require_cells
-from semkit.marginal.integration import Fineness
+from semkit.marginal.likelihood.integration import Fineness
+from semkit.marginal.likelihood.objective import MarginalPoint
 from semkit.marginal.model import Linkage, families_of, with_link_errors
-from semkit.marginal.objective import MarginalPoint
-from semkit.marginal.start import first_point, rough_moments
+from semkit.marginal.solving.start import first_point, rough_moments
 from semkit.markov.analysis import MarkovAnalysis
 from semkit.markov.objective import MarkovObjective
 from semkit.markov.panel import Panel, read_panel

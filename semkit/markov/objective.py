@@ -14,9 +14,9 @@ import numpy as np
 from semkit.algebra.arrow import Dense
 from semkit.algebra.dense import Array, Index
 from semkit.data.sample import Cases
-from semkit.marginal.objective import MarginalObjective, MarginalPoint
-from semkit.marginal.patterns import Patterns
-from semkit.marginal.sweep import Integrand, Sweep
+from semkit.marginal.likelihood.objective import MarginalObjective, MarginalPoint
+from semkit.marginal.likelihood.patterns import Patterns
+from semkit.marginal.likelihood.sweep import Integrand, Sweep
 from semkit.markov.chain import forward_backward, score_moments, viterbi
 from semkit.markov.steps import ANSWERS, Stacker, Step, distinct_persons
 

@@ -14,8 +14,8 @@ from semkit.data.design import DESIGN_OPTIONS, read_design
 from semkit.data.rows import Rows, Wanted, split
 from semkit.data.sample import Cases, Sample
 from semkit.errors import DataError
+from semkit.marginal.families import MEMBERSHIP
 from semkit.marginal.model import Linkage, read_linked
-from semkit.marginal.plan import MEMBERSHIP
 from semkit.marginal.sample import pairwise_moments
 from semkit.messages import listing
 from semkit.mixture.blocks import for_reading

@@ -1,8 +1,8 @@
 """The mixture's search, with what a chain does in its own way: thinning, seeding and numbering."""
 
 from semkit.algebra.dense import Array
-from semkit.marginal.descent import Descent
-from semkit.marginal.objective import MarginalObjective
+from semkit.marginal.likelihood.objective import MarginalObjective
+from semkit.marginal.solving.descent import Descent
 from semkit.markov.objective import MarkovObjective
 from semkit.mixture.numbering import Numbering, falling, renumbered
 from semkit.mixture.screening import Screening

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from semkit.algebra.dense import Array
 from semkit.inference.delta import Estimates
 from semkit.marginal.analysis import MarginalAnalysis
-from semkit.marginal.families import category_name
-from semkit.marginal.plan import MEMBERSHIP
+from semkit.marginal.families import MEMBERSHIP, category_name
 from semkit.markov.panel import Panel
 from semkit.messages import Section
 from semkit.mixture.sections import LEVEL, item_section, logit_section, profile_sections, shown_rows

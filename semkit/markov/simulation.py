@@ -4,8 +4,8 @@ import numpy as np
 
 from semkit.algebra.dense import Array, Index
 from semkit.data.sample import Cases
-from semkit.marginal.frozen import Frozen
-from semkit.marginal.simulation import drawn_given
+from semkit.marginal.fitted.frozen import Frozen
+from semkit.marginal.fitted.simulation import drawn_given
 from semkit.markov.objective import MarkovObjective
 from semkit.markov.steps import ANSWERS
 

@@ -12,11 +12,11 @@ import numpy as np
 from semkit.algebra.dense import Array, Index
 from semkit.data.sample import Cases, Sample
 from semkit.lisrel.structure import Structure
-from semkit.marginal.families import Family
-from semkit.marginal.patterns import Patterns, patterns_of
-from semkit.marginal.plan import MEMBERSHIP, Variables, plan_of
-from semkit.marginal.strata import standards_of
-from semkit.marginal.sweep import Stratum
+from semkit.marginal.families import MEMBERSHIP, Family
+from semkit.marginal.likelihood.patterns import Patterns, patterns_of
+from semkit.marginal.likelihood.plan import Variables, plan_of
+from semkit.marginal.likelihood.strata import standards_of
+from semkit.marginal.likelihood.sweep import Stratum
 from semkit.markov.panel import Panel
 
 ANSWERS = 0  # Their stratum

@@ -15,8 +15,8 @@ from semkit.data.sample import Cases, Sample
 from semkit.inference.admissibility import solution_problems
 from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.families import line_owners
+from semkit.marginal.likelihood.strata import mediators, strata_of
 from semkit.marginal.problems import edge_problems, integration_problems
-from semkit.marginal.strata import mediators, strata_of
 from semkit.messages import Problem, Section, WriteUp, counted, listing
 from semkit.mixture.bivariate import bivariate_residuals
 from semkit.mixture.blocks import is_membership

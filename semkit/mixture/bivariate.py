@@ -10,11 +10,12 @@ import pandas as pd
 from semkit.algebra.dense import Array, Mask
 from semkit.errors import ModelError
 from semkit.marginal.analysis import MarginalAnalysis
-from semkit.marginal.objective import MarginalPoint
-from semkit.marginal.plan import MEMBERSHIP, Normal
-from semkit.marginal.rules import basis_at
-from semkit.marginal.sweep import Stratum
-from semkit.marginal.targets import alone, count_moments, probabilities
+from semkit.marginal.families import MEMBERSHIP
+from semkit.marginal.fitted.targets import alone, count_moments, probabilities
+from semkit.marginal.likelihood.objective import MarginalPoint
+from semkit.marginal.likelihood.plan import Normal
+from semkit.marginal.likelihood.rules import basis_at
+from semkit.marginal.likelihood.sweep import Stratum
 from semkit.mixture.classes import posteriors
 
 _COLUMNS = ["lhs", "rhs", "bvr", "df", "correlation"]

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from semkit.data.sample import Sample
 from semkit.errors import ModelError
 from semkit.graph.blocks import Block
-from semkit.marginal.families import Family, Nominal
+from semkit.marginal.families import MEMBERSHIP, Family, Nominal
 from semkit.marginal.model import linked_blocks
-from semkit.marginal.plan import MEMBERSHIP
 from semkit.marginal.statements import with_links
 from semkit.syntax.statements import Key, Setting, Statement, Syntax, canonical, spelled
 

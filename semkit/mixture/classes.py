@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from semkit.algebra.dense import Array, Mask, cholesky, diagonal
-from semkit.marginal.objective import MarginalPoint
-from semkit.marginal.plan import Normal
+from semkit.marginal.likelihood.objective import MarginalPoint
+from semkit.marginal.likelihood.plan import Normal
 
 # A class's least conditional variance, as a share of the largest class's or of the sample's
 _COLLAPSED = 1e-5

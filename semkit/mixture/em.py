@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from semkit.algebra.dense import Array, Index, Mask
-from semkit.marginal.objective import MarginalObjective, MarginalPoint
+from semkit.marginal.likelihood.objective import MarginalObjective, MarginalPoint
 from semkit.mixture.classes import class_sizes
 
 _LONGEST_LOGIT = 1.5  # Newton's step on a small probability overshoots.

@@ -11,7 +11,7 @@ from semkit.limits import MOST_CLASSES
 from semkit.marginal.family import objective_for
 from semkit.marginal.model import families_of, read_linked
 from semkit.marginal.problems import coding_notes
-from semkit.marginal.start import first_point
+from semkit.marginal.solving.start import first_point
 from semkit.messages import Problem
 from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.blocks import Classes, classes_of, for_reading, pooled, require_classes

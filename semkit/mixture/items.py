@@ -8,9 +8,9 @@ import pandas as pd
 from semkit.algebra.dense import Array
 from semkit.errors import ModelError
 from semkit.marginal.analysis import MarginalAnalysis
-from semkit.marginal.linked import LinkedAt
-from semkit.marginal.plan import Linked
-from semkit.marginal.rules import Rule, basis_at, gauss_hermite
+from semkit.marginal.likelihood.linked import LinkedAt
+from semkit.marginal.likelihood.plan import Linked
+from semkit.marginal.likelihood.rules import Rule, basis_at, gauss_hermite
 
 _POINTS = (1, 61, 31, 15, 9, 6, 5, 4, 4)  # On an axis, by the number of axes
 

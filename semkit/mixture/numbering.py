@@ -8,11 +8,10 @@ import numpy as np
 from semkit.algebra.dense import Array, Index
 from semkit.estimation.constraints import Constraints
 from semkit.estimation.start import free_parameters
-from semkit.marginal.descent import Descent
-from semkit.marginal.families import category_name
-from semkit.marginal.objective import MarginalObjective, MarginalPoint
-from semkit.marginal.plan import MEMBERSHIP
-from semkit.marginal.search import Search
+from semkit.marginal.families import MEMBERSHIP, category_name
+from semkit.marginal.likelihood.objective import MarginalObjective, MarginalPoint
+from semkit.marginal.solving.descent import Descent
+from semkit.marginal.solving.search import Search
 from semkit.mixture.classes import class_sizes, posteriors
 from semkit.mixture.em import fitted_to
 

@@ -11,7 +11,7 @@ from semkit.algebra.dense import Array
 from semkit.algebra.threads import threads_for
 from semkit.data.sample import Cases
 from semkit.errors import SemkitError
-from semkit.marginal.search import Search
+from semkit.marginal.solving.search import Search
 from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.replay import Replay
 from semkit.tasks import in_batches, run_tasks

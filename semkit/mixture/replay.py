@@ -11,11 +11,11 @@ from semkit.algebra.dense import Array
 from semkit.data.sample import Cases
 from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.family import objective_for
-from semkit.marginal.frozen import Frozen
-from semkit.marginal.objective import MarginalObjective
-from semkit.marginal.simulation import drawn_given
-from semkit.marginal.start import first_point
-from semkit.marginal.strata import strata_of
+from semkit.marginal.fitted.frozen import Frozen
+from semkit.marginal.fitted.simulation import drawn_given
+from semkit.marginal.likelihood.objective import MarginalObjective
+from semkit.marginal.likelihood.strata import strata_of
+from semkit.marginal.solving.start import first_point
 from semkit.mixture.search import MixtureSearch
 
 

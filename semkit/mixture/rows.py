@@ -9,8 +9,8 @@ from semkit.algebra.dense import Array, outer, unit_scale
 from semkit.data.sample import Cases
 from semkit.errors import ModelError
 from semkit.marginal.analysis import MarginalAnalysis
-from semkit.marginal.objective import MarginalObjective, MarginalPoint
-from semkit.marginal.strata import strata_of
+from semkit.marginal.likelihood.objective import MarginalObjective, MarginalPoint
+from semkit.marginal.likelihood.strata import strata_of
 
 _STEP = 1e-5  # Of central differences, in standard errors of one observation
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from semkit.algebra.dense import Array
 from semkit.graph.table import Status
-from semkit.marginal.objective import MarginalObjective, MarginalPoint
+from semkit.marginal.likelihood.objective import MarginalObjective, MarginalPoint
 from semkit.mixture.classes import is_spike
 from semkit.mixture.em import Runs, advanced, fitted_to
 from semkit.mixture.seeds import even_shares, seeded_shares, shifted

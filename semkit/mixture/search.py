@@ -6,9 +6,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from semkit.errors import ConvergenceError, IdentificationError
-from semkit.marginal.descent import Descent
-from semkit.marginal.objective import MarginalPoint
-from semkit.marginal.search import MarginalSolution, Search
+from semkit.marginal.likelihood.objective import MarginalPoint
+from semkit.marginal.solving.descent import Descent
+from semkit.marginal.solving.search import MarginalSolution, Search
 from semkit.messages import counted, listing
 from semkit.mixture.classes import class_sizes, duplicates, is_spike
 from semkit.mixture.em import Runs

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from semkit.algebra.dense import Array, unit_scale
-from semkit.marginal.objective import MarginalPoint
-from semkit.marginal.posterior import normalise
-from semkit.marginal.sweep import Stratum
+from semkit.marginal.likelihood.objective import MarginalPoint
+from semkit.marginal.likelihood.posterior import normalise
+from semkit.marginal.likelihood.sweep import Stratum
 
 _SHARPNESS = 3.0  # The standard deviation of a seeded start's logits of membership
 _FLOOR = 0.05  # The share of each row that is dealt out evenly, so that no probability starts at 0

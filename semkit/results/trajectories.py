@@ -14,7 +14,7 @@ from semkit.errors import ModelError, OptionError
 from semkit.graph.table import Parameter, Status
 from semkit.inference.analysis import Analysis
 from semkit.lisrel.moments import Tangent, node_columns
-from semkit.marginal.frozen import path_network
+from semkit.marginal.fitted.frozen import path_network
 from semkit.marginal.sample import COUNTS
 from semkit.messages import listing, suggestion
 from semkit.results.counts import log_expected_counts

@@ -13,13 +13,13 @@ from semkit.errors import DataError
 from semkit.estimation.setting import Setting
 from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.families import Family, Nominal
-from semkit.marginal.integration import Fineness
+from semkit.marginal.fitted.standardize import NodeMoments
+from semkit.marginal.likelihood.integration import Fineness
+from semkit.marginal.likelihood.objective import MarginalObjective
+from semkit.marginal.likelihood.strata import strata_of
+from semkit.marginal.likelihood.sweep import Stratum
 from semkit.marginal.model import families_of
-from semkit.marginal.objective import MarginalObjective
-from semkit.marginal.search import MarginalSolution
-from semkit.marginal.standardize import NodeMoments
-from semkit.marginal.strata import strata_of
-from semkit.marginal.sweep import Stratum
+from semkit.marginal.solving.search import MarginalSolution
 from semkit.markov.analysis import MarkovAnalysis
 from semkit.markov.objective import MarkovObjective
 from semkit.markov.panel import Panel

@@ -12,8 +12,9 @@ from semkit.errors import DataError, ModelError, OptionError, SemkitWarning
 from semkit.markov.analysis import MarkovAnalysis
 from semkit.messages import listing
 from semkit.mixture.analysis import MixtureAnalysis
-from semkit.mixture.assignment import Assignment, assignment_of
-from semkit.mixture.external import (
+from semkit.mixture.pattern_test import PatternTest, pattern_test, why_no_pattern_test
+from semkit.mixture.three_step.assignment import Assignment, assignment_of
+from semkit.mixture.three_step.external import (
     External,
     Findings,
     covariate_findings,
@@ -21,8 +22,7 @@ from semkit.mixture.external import (
     outcome_findings,
     read_external,
 )
-from semkit.mixture.pattern_test import PatternTest, pattern_test, why_no_pattern_test
-from semkit.mixture.relations import ClassRelations
+from semkit.mixture.three_step.relations import ClassRelations
 from semkit.options import flag, one_of
 from semkit.preparation import DataLike, as_frame
 from semkit.results.tables import require_level

@@ -15,8 +15,8 @@ from semkit.graph.paths import Roles
 from semkit.inference.analysis import Analysis
 from semkit.inference.moments import MomentAnalysis
 from semkit.inference.scoring import METHODS, Request, Scores
-from semkit.marginal.probits import as_probits
-from semkit.marginal.scores import linked_scores
+from semkit.marginal.fitted.probits import as_probits
+from semkit.marginal.fitted.scores import linked_scores
 from semkit.messages import listing, suggestion
 from semkit.preparation import DataLike, as_frame
 from semkit.views.base import View

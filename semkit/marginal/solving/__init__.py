@@ -1,0 +1,1 @@
+"""From starting values to a checked maximum of the marginal likelihood."""
