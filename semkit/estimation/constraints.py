@@ -50,7 +50,7 @@ class Constraints:
 
     def at(self, state: State) -> tuple[Array, Array]:
         """Return the functions' values (n,) and gradients (n, q)."""
-        rows, labelled = state.values.ravel()[state.structure.map.cells], list(self._formulas.rows.values())
+        rows, labelled = state.by_row, list(self._formulas.rows.values())
         values, by_label = self._formulas.evaluate(self._slacks, rows[labelled])
         limited = [limit.row for limit in self._limits]
         signs, bounds = np.array([limit[1:] for limit in self._limits]).reshape(-1, 2).T
@@ -91,10 +91,8 @@ def _limits(structure: Structure) -> list[Limit]:
     for i, row in enumerate(table.rows):
         if row.lower is None and row.upper is None:
             continue
-        lower, upper = (
-            -math.inf if row.lower is None else row.lower,
-            math.inf if row.upper is None else row.upper,
-        )
+        lower = -math.inf if row.lower is None else row.lower
+        upper = math.inf if row.upper is None else row.upper
         is_free, value = mapping.varies.flat[mapping.cells[i]], mapping.offset.flat[mapping.cells[i]]
         if lower > upper or not (is_free or lower <= value <= upper):
             raise ModelError(

@@ -238,13 +238,11 @@ def _interpolated(known: Array) -> Array:
 def free_parameters(structure: Structure, values: Array, user_starts: bool = True) -> Array:
     """Return the θ nearest to the slots' values (G, K): parameters held equal take their average."""
     mapping, table = structure.map, structure.table
-    rows = values.ravel()[mapping.cells]
-    leaders = np.array(table.leaders)
-    averages = np.bincount(leaders, rows, len(rows)) / np.maximum(
-        np.bincount(leaders, minlength=len(rows)), 1
-    )
+    rows, leaders = mapping.by_row(values), np.array(table.leaders)
+    members = np.bincount(leaders, minlength=len(rows))
+    averages = np.bincount(leaders, rows, len(rows)) / np.maximum(members, 1)
     if user_starts:
         for row, leader in zip(table.rows, table.leaders, strict=True):
             if row.status is Status.FREE and row.value is not None:
                 averages[leader] = row.value
-    return np.where(mapping.owners < 0, 0.0, averages[mapping.owners])
+    return mapping.theta_of(averages)

@@ -119,9 +119,9 @@ def _rounded(value: float) -> str:
 
 
 def _reversed_markers(state: State) -> Iterator[Problem]:
-    table, cells = state.structure.table, state.structure.map.cells
+    table = state.structure.table
     loadings: dict[tuple[int, str], list[tuple[int, float]]] = {}
-    for i, (row, value) in enumerate(zip(table.rows, state.values.ravel()[cells].tolist(), strict=True)):
+    for i, (row, value) in enumerate(zip(table.rows, state.by_row.tolist(), strict=True)):
         if row.op == "=~" and value:
             loadings.setdefault((row.block, row.lhs), []).append((i, value))
     variances, nodes = state.joint.implied.variances(), state.structure.layout.nodes

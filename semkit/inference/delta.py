@@ -28,9 +28,7 @@ def with_errors(
     est, by_label = _rows_and_definitions(state, values)
     structure = state.structure
     if covariance is None:
-        fixed = np.concatenate(
-            [~structure.map.varies.ravel()[structure.map.cells], np.zeros(len(by_label), bool)]
-        )
+        fixed = np.concatenate([~structure.map.estimated, np.zeros(len(by_label), bool)])
         return Estimates(est, np.where(fixed & (jacobian is None), 0.0, np.nan))
     among_slots = state.push_square(covariance.local())
     variances = np.zeros_like(values)
@@ -38,7 +36,7 @@ def with_errors(
         variances[:, : structure.layout.moving] = diagonal(among_slots)
     else:
         variances = ((jacobian @ among_slots) * jacobian).sum(-1)
-    rows = variances.ravel()[structure.map.cells]
+    rows = structure.map.by_row(variances)
     if len(by_label):
         labelled = state.row_gradients(list(structure.table.formulas.rows.values()), jacobian)
         # A label without a value must spoil only the definitions that use it.
@@ -53,7 +51,7 @@ def with_errors(
 def _rows_and_definitions(state: State, values: Array) -> tuple[Array, Array]:
     """Return the values, and the definitions' gradients by the labelled rows."""
     formulas = state.structure.table.formulas
-    rows = values.reshape(*values.shape[:-2], -1)[..., state.structure.map.cells]
+    rows = state.structure.map.by_row(values)
     if not formulas.definitions:
         return rows, np.empty((0, 0))
     names = [definition.left for definition in formulas.definitions]

@@ -40,8 +40,7 @@ def wald_test(analysis: Analysis, text: str) -> ChiSquare:
     except ModelError as error:
         raise ModelError(str(error).replace("Model line", "Hypothesis line", 1)) from None
     rows = list(formulas.rows.values())
-    estimates = state.values.ravel()[state.structure.map.cells[rows]]
-    gaps, by_row = formulas.evaluate([slack(formula) for formula in tested], estimates)
+    gaps, by_row = formulas.evaluate([slack(formula) for formula in tested], state.by_row[rows])
     gradients = state.row_gradients(rows, state.value_jacobian())
     among_rows = gradients.T @ (analysis.covariance @ gradients)
     cov, gross = by_row @ among_rows @ by_row.T, by_row**2 @ among_rows.diagonal()
@@ -145,10 +144,8 @@ def _equalities(analysis: Analysis, release: Release) -> Iterator[_Equality]:
             yield _Equality(f"{table.name(leader)} == {table.name(i)}", normal, (leader, i))
     formulas, labelled = table.formulas, list(table.formulas.rows.values())
     stated = [constraint for constraint in formulas.constraints if constraint.op == "=="]
-    values = state.values.ravel()[state.structure.map.cells[labelled]]
-    for constraint, gradient in zip(
-        stated, formulas.evaluate(list(map(slack, stated)), values)[1], strict=True
-    ):
+    _, gradients = formulas.evaluate(list(map(slack, stated)), state.by_row[labelled])
+    for constraint, gradient in zip(stated, gradients, strict=True):
         rows = tuple(row for row, weight in zip(labelled, gradient, strict=True) if weight)
         yield _Equality(str(constraint), release.along(labelled) @ gradient, rows)
     # What only sets a scale stays in force, as do the inequalities that are active.

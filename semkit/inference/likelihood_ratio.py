@@ -10,6 +10,7 @@ from semkit.inference.analysis import Analysis
 from semkit.inference.chisquare import ChiSquare
 from semkit.inference.difference import Difference
 from semkit.messages import listing
+from semkit.syntax.statements import Key
 
 # A family, and those that hold it as a special case
 _WITHIN = {"poisson": "negative_binomial", "partial_credit": "nominal", "logit": "guessing logit"}
@@ -69,28 +70,27 @@ def is_restriction(loose: Analysis, tight: Analysis) -> bool:
 
     That shows nesting. Its failure shows nothing, since the models may scale their factors differently.
     """
-    values, sources = (
-        _by_name(tight),
-        [{(row.key, row.data) for row in x.table.rows if row.data} for x in (loose, tight)],
-    )
-    names, structure = list(_by_name(loose)), loose.solution.structure
-    if sources[0] != sources[1] or any(values[name] for name in values.keys() - set(names)):
+    values, names, structure = _by_name(tight), list(_by_name(loose)), loose.solution.structure
+    if _data_sources(loose) != _data_sources(tight) or any(values[name] for name in values.keys() - names):
         return False
     wanted = np.array([values.get(name, 0.0) for name in names])
-    state = structure.at(np.where(structure.map.owners < 0, 0.0, wanted[structure.map.owners]))
+    state = structure.at(structure.map.theta_of(wanted))
     is_own = np.array([row.status in (Status.FREE, Status.FIXED) for row in loose.table.rows])
-    if not np.allclose(state.values.ravel()[structure.map.cells][is_own], wanted[is_own], 1e-7, 1e-10):
+    if not np.allclose(state.by_row[is_own], wanted[is_own], rtol=1e-7, atol=1e-10):
         return False
     constraints = Constraints(structure)
     slack = constraints.at(state)[0] if constraints else np.zeros(0)
     return bool((np.where(constraints.is_equality, -np.abs(slack), slack) > -1e-6).all())
 
 
-def _by_name(analysis: Analysis) -> dict[tuple[str, tuple[str, str, str]], float]:
+def _data_sources(analysis: Analysis) -> set[tuple[Key, str]]:
+    return {(row.key, row.data) for row in analysis.table.rows if row.data}
+
+
+def _by_name(analysis: Analysis) -> dict[tuple[str, Key], float]:
     """The estimates of the table's rows. Covariates' moments count as 0: the likelihood is without them."""
     table = analysis.table
-    values = analysis.state.values.ravel()[analysis.solution.structure.map.cells]
     return {
         (table.block_name(row.block), row.key): 0.0 if row.status is Status.SAMPLE else value
-        for row, value in zip(table.rows, values, strict=True)
+        for row, value in zip(table.rows, analysis.state.by_row, strict=True)
     }

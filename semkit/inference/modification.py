@@ -54,15 +54,15 @@ def modification_indices(yardstick: Yardstick, ops: Collection[str]) -> Indices:
 def _indices(yardstick: Yardstick, fixed: list[int], absent: list[Parameter]) -> Iterator[Indices]:
     release = Release(yardstick, fixed, absent)
     state, count = release.point.state, len(yardstick.analysis.table.rows)
-    multipliers = Standardizer(state, yardstick.analysis.sample).multipliers()
+    latent, full = (
+        state.structure.map.by_row(np.where(multiplier == 0, np.nan, multiplier))
+        for multiplier in Standardizer(state, yardstick.analysis.sample).multipliers()
+    )
     tested = np.array([*fixed, *range(count, count + len(absent))], dtype=np.intp)
     for rows in np.array_split(tested, len(tested) // _MOST_DIRECTIONS + 1):
         statistic, scaled, change = release.singles(release.along(rows))
-        latent, full = (
-            np.where(m == 0, np.nan, m).ravel()[state.structure.map.cells[rows]] for m in multipliers
-        )
         columns = {"mi": statistic} | ({} if scaled is None else {"mi_scaled": scaled})
-        columns |= {"epc": change, "sepc_lv": change * latent, "sepc_all": change * full}
+        columns |= {"epc": change, "sepc_lv": change * latent[rows], "sepc_all": change * full[rows]}
         yield Indices([state.structure.table.rows[i] for i in rows.tolist()], columns)
 
 

@@ -61,6 +61,6 @@ def _starts(loose: MomentAnalysis, tight: MomentAnalysis) -> Iterator[Array]:
     if known.keys() <= {(row.block, row.key) for row in loose.table.rows}:
         # If the tighter model only restricts parameters, this is the answer already.
         by_row = np.array([known.get((row.block, row.key), 0.0) for row in loose.table.rows])
-        yield np.where(structure.map.owners < 0, 0.0, by_row[structure.map.owners])
+        yield structure.map.theta_of(by_row)
     yield loose.state.theta
     yield free_parameters(structure, Start(structure, loose.solution.discrepancy.joint).values)

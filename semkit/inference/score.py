@@ -21,7 +21,7 @@ from semkit.inference.analysis import Analysis
 from semkit.inference.chisquare import ChiSquare
 from semkit.inference.covariance import MomentSandwich, Sandwich
 from semkit.inference.moments import MomentAnalysis
-from semkit.lisrel.structure import Structure, compile_model
+from semkit.lisrel.structure import compile_model
 from semkit.messages import listing
 
 _REDUNDANT = 1e-9  # The share of a direction's information below which the other parameters cover it
@@ -71,13 +71,12 @@ class Release:
     def __init__(self, yardstick: Yardstick, freed: Sequence[int], added: Sequence[Parameter] = ()) -> None:
         self._yardstick, analysis = yardstick, yardstick.analysis
         mapping = analysis.solution.structure.map
-        values = np.append(analysis.state.values.ravel()[mapping.cells], np.zeros(len(added) + 1))
+        values = np.append(analysis.state.by_row, np.zeros(len(added)))
         self._parts = _sandwich_in(analysis, _freer(analysis.table, freed, added), values)
         self.point = self._parts.solution.point
         self._gradient = self.point.gradient * yardstick.shrinkage
         self.owners = self.point.state.structure.map.owners
-        varies = np.append(mapping.varies.ravel()[mapping.cells], np.zeros(len(added) + 1, dtype=bool))
-        moving = varies[self.owners]
+        moving = np.isin(self.owners, np.flatnonzero(mapping.estimated))
         self._fitted = np.zeros((len(self.owners), len(mapping.owners)))  # The fitted model's own directions
         self._fitted[moving] = analysis.state.row_gradients(self.owners[moving].tolist()).T
 
@@ -155,21 +154,18 @@ def _freer(table: ParameterTable, freed: Sequence[int], added: Sequence[Paramete
 
 
 def _sandwich_in(analysis: Analysis, table: ParameterTable, values: Array) -> Sandwich:
-    """Evaluate another table's model where its rows have these values. The last value is for padding."""
-
-    def theta(structure: Structure) -> Array:
-        return values[structure.map.owners]
-
+    """Evaluate another table's model where its rows have these values."""
     if not isinstance(analysis, MomentAnalysis):
         other = analysis.objective_of(table)
-        return Sandwich(Solution(other, other(theta(other.structure)), 0, None), analysis.options)
+        theta = other.structure.map.theta_of(values)
+        return Sandwich(Solution(other, other(theta), 0, None), analysis.options)
     # The moments are those of the fit, so whatever depends on them alone is not worked out again.
     discrepancy, sample = analysis.solution.discrepancy, analysis.sample
     structure = compile_model(table, sample.variables, discrepancy.joint, sample.given)
-    point = MomentPoint(structure.at(theta(structure)), discrepancy, analysis.solution.point.misfit)
-    parts = MomentSandwich(
-        MomentSolution(MomentObjective(structure, discrepancy), point, 0, None), analysis.options
-    )
+    state = structure.at(structure.map.theta_of(values))
+    point = MomentPoint(state, discrepancy, analysis.solution.point.misfit)
+    solution = MomentSolution(MomentObjective(structure, discrepancy), point, 0, None)
+    parts = MomentSandwich(solution, analysis.options)
     parts.squares = analysis.sandwich.squares
     return parts
 

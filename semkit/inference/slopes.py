@@ -72,8 +72,7 @@ def interactions_in(analysis: Analysis, block: int) -> list[Interaction]:
 
 
 def terms_of(analysis: Analysis, block: int, outcome: str) -> list[Term]:
-    table = analysis.table
-    values = analysis.state.values.ravel()[analysis.state.structure.map.cells].tolist()
+    table, values = analysis.table, analysis.state.by_row.tolist()
     ends = (
         (i, *arrow(*row.key))
         for i, row in enumerate(table.rows)

@@ -36,6 +36,19 @@ class ParameterMap:
         """The number of free parameters."""
         return int((self.owners >= 0).sum())
 
+    def by_row(self, slots: Array) -> Array:
+        """Pick the table's rows (..., R) from the slots (..., G, K)."""
+        return slots.reshape(*slots.shape[:-2], -1)[..., self.cells]
+
+    def theta_of(self, rows: Array) -> Array:
+        """Pick θ from values of the table's rows (R,)."""
+        return np.where(self.owners < 0, 0.0, rows[self.owners])
+
+    @property
+    def estimated(self) -> Mask:
+        """(R,), whether a row of the table depends on θ."""
+        return self.varies.ravel()[self.cells]
+
     def values(self, theta: Array) -> Array:
         moved = self.push(to_local(theta[..., None], self.shared, self.offset.shape[-2]))[..., 0]
         values = self.offset + np.zeros((*theta.shape[:-1], 1, 1))

@@ -92,6 +92,11 @@ class State(Form):
         return np.where(self.structure.derived, self.cells, self._slots) + self.structure.given_moments
 
     @property
+    def by_row(self) -> Array:
+        """The same values in the order of the table's rows, (..., R)."""
+        return self.structure.map.by_row(self.values)
+
+    @property
     def joint(self) -> Form:
         """The model for all variables, those conditioned on included."""
         # A state that cached itself would keep its arrays until the next garbage collection.

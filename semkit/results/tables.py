@@ -80,7 +80,7 @@ def reported_positions(table: ParameterTable) -> list[int]:
 def parameter_covariance(analysis: Analysis) -> pd.DataFrame:
     """A row for each estimated parameter of the table, named by its label or as lavaan names it."""
     state, table = analysis.state, analysis.table
-    rows = np.flatnonzero(state.structure.map.varies.ravel()[state.structure.map.cells]).tolist()
+    rows = np.flatnonzero(state.structure.map.estimated).tolist()
     rows = [
         row for row in rows if table.leaders[row] == row and table.rows[row].lhs not in analysis.options.aux
     ]
