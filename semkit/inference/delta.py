@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from semkit.algebra.arrow import Covariance
 from semkit.algebra.dense import Array, diagonal
@@ -14,6 +15,13 @@ class Estimates(NamedTuple):
 
     est: Array
     se: Array
+
+
+def z_tests(est: Array, se: Array, level: float) -> dict[str, Array]:
+    """Return the usual columns: the estimates, their tests against zero and their normal intervals."""
+    z, margin = est / np.where(se > 0, se, np.nan), special.ndtri((1 + level) / 2) * se
+    tests = {"z": z, "pvalue": 2 * special.ndtr(-np.abs(z))}
+    return {"est": est, "se": se, **tests, "ci_lower": est - margin, "ci_upper": est + margin}
 
 
 def row_values(state: State, values: Array) -> Array:

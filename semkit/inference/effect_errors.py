@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from semkit.algebra.dense import Array, correlation
 from semkit.inference.analysis import Analysis
+from semkit.inference.delta import z_tests
 from semkit.inference.effects import BlockEffects, Effects
 
 _STEP = 1e-20  # An imaginary step gives a derivative without rounding error.
@@ -47,16 +47,7 @@ def delta_method(spread: Spread, level: float) -> dict[str, Array]:
     est = spread.effects(spread.centre)
     slopes = spread.at(np.diag(np.full(len(spread.centre), 1j * _STEP))).imag / _STEP
     se = np.where(np.isnan(est) | np.isnan(spread.root).any(), np.nan, np.linalg.norm(slopes, axis=0))
-    z, margin = est / np.where(se > 0, se, np.nan), special.ndtri((1 + level) / 2) * se
-    pvalue = 2 * special.ndtr(-np.abs(z))
-    return {
-        "est": est,
-        "se": se,
-        "z": z,
-        "pvalue": pvalue,
-        "ci_lower": est - margin,
-        "ci_upper": est + margin,
-    }
+    return z_tests(est, se, level)
 
 
 def monte_carlo(

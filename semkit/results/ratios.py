@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from semkit.graph.table import Parameter
 from semkit.inference.analysis import Analysis
+from semkit.inference.delta import z_tests
 from semkit.messages import Section
 from semkit.results import tables
 from semkit.results.formats import number
@@ -45,17 +45,17 @@ def ratio_table(analysis: Analysis, level: float) -> pd.DataFrame:
     kinds = {i: kind for i, row in enumerate(table.rows) if (kind := _kind(analysis, row))}
     rows = [table.rows[i] for i in kinds]
     est, se = (values[list(kinds)] for values in analysis.estimates)
-    margin = special.ndtri((1 + level) / 2) * se
+    logs = z_tests(est, se, level)
     with np.errstate(over="ignore"):
-        ratio, lower, upper = np.exp([est, est - margin, est + margin])
+        ratio, lower, upper = np.exp([est, logs["ci_lower"], logs["ci_upper"]])
     columns = {
         **{name: [getattr(row, name) for row in rows] for name in ("lhs", "op", "rhs")},
-        **{name: [labels[row.block] for row in rows] for name, labels in table.labels.items()},
+        **tables.block_columns(table, [row.block for row in rows]),
         "kind": list(kinds.values()),
         "ratio": ratio,
         "ci_lower": lower,
         "ci_upper": upper,
-        "pvalue": 2 * special.ndtr(-np.abs(est) / np.where(se > 0, se, np.nan)),
+        "pvalue": logs["pvalue"],
     }
     return pd.DataFrame(columns, index=list(kinds))
 

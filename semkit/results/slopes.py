@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from semkit.algebra.dense import Array
+from semkit.inference.delta import z_tests
 from semkit.inference.slopes import Interaction, Slope, Term
 
 _VERDICTS = {-1: "negative", 0: "not significant", 1: "positive"}
@@ -35,10 +36,7 @@ class Slopes:
     @property
     def table(self) -> pd.DataFrame:
         """A row for each value of the moderator: the slope, with its test and interval."""
-        est, se = self.slope.at(self.at)
-        z, margin = est / np.where(se > 0, se, np.nan), self.critical * se
-        columns = {"est": est, "se": se, "z": z, "pvalue": 2 * special.ndtr(-np.abs(z))}
-        columns |= {"ci_lower": est - margin, "ci_upper": est + margin}
+        columns = z_tests(*self.slope.at(self.at), self.level)
         return pd.DataFrame(columns, pd.Index(self.at, name=self.of.moderator))
 
     @property
@@ -56,16 +54,11 @@ class Slopes:
     def __repr__(self) -> str:
         outcome, predictor, moderator = self.of
         held = ", ".join(f"{x} = {value:.4g}" for x, value in self.held.items() if self._moves(x))
-        lines = [
-            f"Slope of {outcome}{self.scale} on {predictor}, by {moderator}{held and f', at {held}'}",
-            "",
-        ]
-        lines.append(
-            self.table.reset_index(allow_duplicates=True).to_string(index=False, float_format="{:.3f}".format)
-        )
+        title = f"Slope of {outcome}{self.scale} on {predictor}, by {moderator}{held and f', at {held}'}"
+        lines = [title, "", _printed(self.table.reset_index(allow_duplicates=True))]
         if len(regions := self.regions):
             heading = f"Johnson-Neyman regions of {moderator}, at the {100 * (1 - self.level):g}% level"
-            lines += ["", heading, regions.to_string(index=False, float_format="{:.3f}".format)]
+            lines += ["", heading, _printed(regions)]
         return "\n".join(lines)
 
     def _moves(self, name: str) -> bool:
@@ -74,3 +67,7 @@ class Slopes:
         return any(
             term.parts.count(name) > (name == predictor) for term in self.terms if predictor in term.parts
         )
+
+
+def _printed(table: pd.DataFrame) -> str:
+    return table.to_string(index=False, float_format="{:.3f}".format)

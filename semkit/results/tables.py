@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from semkit.errors import OptionError
 from semkit.graph.equalities import automatic_names
 from semkit.graph.formulas import defined_name
 from semkit.graph.table import Parameter, ParameterTable
 from semkit.inference.analysis import Analysis
-from semkit.inference.delta import Estimates, row_values
+from semkit.inference.delta import Estimates, row_values, z_tests
 
 NOT_CONVERGED = "NOT CONVERGED"
 
@@ -48,11 +47,7 @@ def _parameter_frame(
     for kind, by_block in table.labels.items():
         labels = [by_block[row.block] for row in table.rows] + [None] * len(table.formulas.definitions)
         columns[kind] = pd.Series(labels, dtype=object if table.formulas.definitions else None)
-    est, se = values
-    z = est / np.where(se > 0, se, np.nan)
-    margin = special.ndtri((1 + level) / 2) * se
-    columns |= {"est": est.copy(), "se": se.copy(), "z": z, "pvalue": 2 * special.ndtr(-np.abs(z))}
-    columns |= {"ci_lower": est - margin, "ci_upper": est + margin, **extra}
+    columns |= z_tests(values.est.copy(), values.se.copy(), level) | extra
     if not analysis.solution.converged:
         columns["status"] = NOT_CONVERGED
     frame = pd.DataFrame(columns, copy=False)
