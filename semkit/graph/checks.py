@@ -96,7 +96,7 @@ def _unrelated_predictors(roles: Roles, rows: Sequence[Parameter]) -> Iterator[P
     if not roles.predictors:
         return
     covary = {row.key for row in rows if row.op == "~~"}
-    entered = {*roles.predictors, *(name for names in roles.indicators.values() for name in names)}
+    entered = roles.explained
     predicting = {name for names in roles.predictors.values() for name in names}
     sources = [n for n in (*roles.latent, *roles.observed) if n not in entered and n in predicting]
     sources = [name for name in sources if name not in roles.latent_products]
@@ -140,14 +140,8 @@ def _growth_without_means(roles: Roles, rows: Sequence[Parameter]) -> Iterator[P
 
 def _means_held_at_zero(roles: Roles, rows: Sequence[Parameter]) -> Iterator[Problem]:
     """growth() holds every observed intercept at zero, which suits only the repeated measures."""
-    measuring = {name for names in roles.indicators.values() for name in names}
-    held = [
-        row.lhs
-        for row in rows
-        if row.op == "~1" and row.by_default
-        if row.lhs not in measuring and row.lhs not in roles.latent and row.lhs not in roles.thresholds
-    ]
-    if held:
+    exempt = {*roles.measuring, *roles.latent, *roles.thresholds}
+    if held := [row.lhs for row in rows if row.op == "~1" and row.by_default and row.lhs not in exempt]:
         yield Problem(
             f"growth() holds the intercept of {listing(held)} at zero, as lavaan does. Unless that is "
             f"meant, add {' + '.join(held)} ~ 1."

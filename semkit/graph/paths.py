@@ -64,9 +64,17 @@ class Roles:
     # The options and the data add these:
     auxiliary: tuple[str, ...] = ()  # Not among `observed`
     thresholds: dict[str, int] = field(default_factory=dict)  # How many each ordinal variable has
-    linked: dict[str, tuple[Key, ...]] = field(
-        default_factory=dict
-    )  # Under a link, with its family's parameters
+    linked: dict[str, tuple[Key, ...]] = field(default_factory=dict)  # Under a link, with its own parameters
+
+    @property
+    def measuring(self) -> list[str]:
+        """The indicators of all factors, each once."""
+        return list(dict.fromkeys(chain(*self.indicators.values())))
+
+    @property
+    def explained(self) -> set[str]:
+        """The variables that a loading or a regression enters."""
+        return {*self.predictors, *self.measuring}
 
     @property
     def latent_products(self) -> list[str]:

@@ -70,6 +70,10 @@ class ParameterTable:
         """Say in a message which block is meant, if there are several."""
         return f" in {self.block_name(block)}" if self.labels else ""
 
+    def title_ending(self, block: int) -> str:
+        """Say after a title which block is meant, if there are several."""
+        return f", {self.block_name(block)}" if self.labels else ""
+
     def name(self, row: int) -> str:
         """Name a row in a message."""
         parameter = self.rows[row]

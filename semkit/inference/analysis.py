@@ -36,9 +36,9 @@ from semkit.options import Options
 from semkit.version import VERSION
 
 
-def on_first_use[A: Analysis, Result](
-    method: Callable[[A], Result],
-) -> cached_property[Result]:
+def on_first_use[A: Analysis, Result](method: Callable[[A], Result]) -> cached_property[Result]:
+    """A cached property that is worked out on as many threads as the fit was."""
+
     @wraps(method)
     def computed(analysis: A) -> Result:
         with threads_for(len(analysis.sample.variables), moments_only=not analysis.why_no_moments):
@@ -74,6 +74,10 @@ class Analysis(ABC):
     @property
     def state(self) -> State:
         return self.solution.point.state
+
+    def group_of(self, block: int) -> int:
+        """The position of a block's group in the sample. A group's levels or classes are adjacent."""
+        return block * len(self.sample.nobs) // len(self.table.roles)
 
     @property
     def software(self) -> dict[str, str]:

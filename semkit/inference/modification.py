@@ -80,9 +80,8 @@ def _absent(table: ParameterTable) -> Iterator[Parameter]:
 
 def _possible(roles: Roles, held: Collection[str]) -> Iterator[Key]:
     """`held` are the variables whose moments are copied from the sample, so that nothing can explain them."""
-    measuring = list(dict.fromkeys(name for names in roles.indicators.values() for name in names))
-    items = [name for name in measuring if name not in roles.latent]
-    factors = [name for name in measuring if name in roles.latent]
+    items = [name for name in roles.measuring if name not in roles.latent]
+    factors = [name for name in roles.measuring if name in roles.latent]
     for factor, names in roles.indicators.items():
         for kind in (items, factors):
             if not set(names).isdisjoint(kind):

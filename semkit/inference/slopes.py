@@ -84,7 +84,7 @@ def terms_of(analysis: Analysis, block: int, outcome: str) -> list[Term]:
 
 def location(analysis: Analysis, block: int, name: str) -> tuple[float, float]:
     """The mean and standard deviation: in the sample if the variable is observed, else in the model."""
-    sample, group = analysis.sample, block * len(analysis.sample.nobs) // len(analysis.table.roles)
+    sample, group = analysis.sample, analysis.group_of(block)
     if name in sample.part_moments:
         mean, variance = (moment[group] for moment in sample.part_moments[name])
     elif name in sample.variables:

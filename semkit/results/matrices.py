@@ -81,9 +81,8 @@ def implied_moments(analysis: Analysis, block: int) -> LabelledMoments:
 def residual_moments(analysis: Analysis, kind: str, block: int) -> LabelledMoments:
     if (own := analysis.residuals(kind)) is not None:
         return _labelled(analysis, own, block)
-    moments = residuals.of_kind(
-        kind, of_moments(analysis, "Residuals", "See what fit.summary() offers.").sandwich
-    )
+    sandwich = of_moments(analysis, "Residuals", "See what fit.summary() offers.").sandwich
+    moments = residuals.of_kind(kind, sandwich)
     cov = np.where(analysis.sample.covered, moments.cov, np.nan)
     return _labelled(analysis, moments._replace(cov=cov), block)
 
@@ -91,8 +90,8 @@ def residual_moments(analysis: Analysis, kind: str, block: int) -> LabelledMomen
 def coverage(analysis: Analysis, block: int) -> pd.DataFrame:
     nominal = [name for name, kind in analysis.options.family if kind == "nominal"]
     at, names = _present(analysis, block, also=nominal)  # The table has only their categories.
-    group = block * len(analysis.sample.nobs) // len(analysis.table.roles)  # A group's blocks are adjacent.
-    return _frame(analysis, analysis.sample.coverage[group][np.ix_(at, at)], names, names)
+    shares = analysis.sample.coverage[analysis.group_of(block)]
+    return _frame(analysis, shares[np.ix_(at, at)], names, names)
 
 
 def lisrel_matrices(analysis: Analysis, block: int) -> dict[str, pd.DataFrame]:
@@ -113,11 +112,8 @@ def lisrel_matrices(analysis: Analysis, block: int) -> dict[str, pd.DataFrame]:
         parts["kappa"] = (model.structural_intercepts[block, cut:], xi, ("mean",))
     if len(layout.thresholds):
         own, labels = _thresholds(analysis, block)
-        parts["tau"] = (
-            analysis.state.values[block, layout.thresholds[own], None],
-            tuple(labels),
-            ("threshold",),
-        )
+        values = analysis.state.values[block, layout.thresholds[own], None]
+        parts["tau"] = (values, tuple(labels), ("threshold",))
     return {name: _frame(analysis, *part) for name, part in parts.items()}
 
 
@@ -132,7 +128,7 @@ def reported_r_squared(analysis: Analysis, block: int) -> pd.Series[float]:
 def r_squared(analysis: Analysis, block: int) -> pd.Series[float]:
     """For each variable that a path enters: 1 - residual variance / total variance."""
     state, roles = analysis.state.joint, analysis.table.roles[block]
-    entered = {*roles.predictors, *(name for names in roles.indicators.values() for name in names)}
+    entered = roles.explained
     names = [name for name in (*roles.observed, *roles.latent) if name in entered]
     nodes = [analysis.solution.structure.layout.nodes[name] for name in names]
     residual = np.concatenate(

@@ -34,7 +34,7 @@ def parameter_sections(analysis: Analysis) -> Iterator[Section]:
             blocks[row.block].append((row, result))
     for block, rows in enumerate(blocks):
         explained = r_squared(analysis, block)
-        ending = (f", {table.block_name(block)}" if table.labels else "") + suffix
+        ending = table.title_ending(block) + suffix
         yield from kind_sections(rows, ending, set(explained.index))
         if len(explained):
             yield Section("R-square" + ending, [(str(name), rounded(r)) for name, r in explained.items()])

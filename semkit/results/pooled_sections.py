@@ -72,9 +72,7 @@ def _parameters(first: Analysis, estimates: pd.DataFrame) -> Iterator[Section]:
             lines[row.block, kind_shown(row)].append((f"{row}{label}", *_cells(result)))
     for (block, kind), rows in lines.items():
         if rows:
-            yield Section(
-                TITLES[kind] + (f", {table.block_name(block)}" if table.labels else ""), rows, _HEADER
-            )
+            yield Section(TITLES[kind] + table.title_ending(block), rows, _HEADER)
     if defined := results[len(reported) :]:
         yield Section("Defined parameters", [(result["lhs"], *_cells(result)) for result in defined], _HEADER)
 

@@ -72,5 +72,4 @@ def ratio_sections(analysis: Analysis) -> Iterator[Section]:
             cells = (number(result[name]) for name in ("ratio", *limits))
             lines.setdefault((row.block, result["kind"]), []).append((str(row), *cells))
     for (block, kind), rows in lines.items():
-        ending = f", {table.block_name(block)}" if table.labels else ""
-        yield Section(_TITLES[kind] + ending, rows, ("Ratio", "95% lower", "95% upper"))
+        yield Section(_TITLES[kind] + table.title_ending(block), rows, ("Ratio", "95% lower", "95% upper"))
