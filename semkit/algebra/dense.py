@@ -106,3 +106,9 @@ def null_directions(matrix: Array, tolerance: float) -> Array:
     """Return (n, r) orthonormal directions, on the correlation scale, in which a PSD matrix vanishes."""
     eigenvalues, vectors = np.linalg.eigh(correlation(matrix))
     return vectors[:, eigenvalues < tolerance]
+
+
+def behind_singularity(matrix: Array, tolerance: float, share: float) -> list[int]:
+    """Return the variables whose weight in the null directions is above this share of the largest."""
+    weights = np.linalg.norm(null_directions(matrix, tolerance), axis=1)
+    return where_true(weights > share * weights.max(initial=0))

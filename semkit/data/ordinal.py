@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from semkit.algebra.dense import Array, any_along, null_directions, where_true
+from semkit.algebra.dense import Array, any_along, behind_singularity
 from semkit.data.categories import doubtful_categories, encode
 from semkit.data.frames import Block, assembled, available_moments, coverage_of, part_moments, with_blocks
 from semkit.data.rows import Rows, split
@@ -102,10 +102,8 @@ def _joint(
     cases: Cases, latent: LatentStatistics, names: list[str], given: Sequence[str], where: str
 ) -> Block:
     """Put the conditional moments and those of the covariates together."""
-    outcomes, covariates = (
-        [i for i, name in enumerate(names) if name not in given],
-        [names.index(x) for x in given],
-    )
+    outcomes = [i for i, name in enumerate(names) if name not in given]
+    covariates = [names.index(x) for x in given]
     p = len(names)
     slopes, mean, cov = np.eye(p)[:, covariates], np.zeros(p), np.zeros((p, p))
     slopes[outcomes], mean[outcomes], cov[np.ix_(outcomes, outcomes)] = latent.slopes, latent.mean, latent.cov
@@ -125,9 +123,7 @@ def _placed(text: str, where: str) -> str:
 
 
 def _not_positive_definite(cov: Array, names: Sequence[str], where: str) -> Iterator[Problem]:
-    weights = np.linalg.norm(null_directions(cov, 1e-10), axis=1)
-    if weights.any():
-        involved = listing(names[i] for i in where_true(weights > 0.4 * weights.max()))
+    if involved := listing(names[i] for i in behind_singularity(cov, 1e-10, share=0.4)):
         yield Problem(
             f"The matrix of polychoric correlations{where} is not positive definite, mostly on account of "
             f"{involved}. Robust fit indices are not available. Look for sparse or redundant items."

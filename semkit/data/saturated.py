@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from semkit.algebra.dense import Array, inverse, log_determinant, null_directions, outer
+from semkit.algebra.dense import Array, behind_singularity, inverse, log_determinant, outer
 from semkit.data.patterns import Patterns, condensed
 from semkit.data.sample import Cases
 from semkit.data.screening import require_independent
@@ -78,8 +78,7 @@ def _extrapolated(patterns: Patterns, current: Array, once: _Step) -> Array:
 
 def _refuse_collinear(values: Array, cov: Array, names: Sequence[str], where: str) -> None:
     """Raise DataError if enough rows show that the variables in a singular direction are truly collinear."""
-    weights = np.linalg.norm(null_directions(cov, 10 * _SINGULAR), axis=1)
-    involved = np.flatnonzero(weights > 0.01 * weights.max())
+    involved = behind_singularity(cov, 10 * _SINGULAR, share=0.01)
     rows = values[involved][:, ~np.isnan(values[involved]).any(axis=0)]
     if rows.shape[1] > len(involved) + 1:
-        require_independent(np.atleast_2d(np.cov(rows)), [names[i] for i in involved.tolist()], where)
+        require_independent(np.atleast_2d(np.cov(rows)), [names[i] for i in involved], where)

@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from semkit.algebra.dense import Array, cholesky, correlation, diagonal, null_directions, where_true
+from semkit.algebra.dense import (
+    Array,
+    behind_singularity,
+    cholesky,
+    correlation,
+    diagonal,
+    where_true,
+)
 from semkit.errors import DataError
 from semkit.limits import MOST_VARIABLES
 from semkit.messages import Problem, counted, listing
@@ -73,14 +80,13 @@ def require_independent(cov: Array, names: Sequence[str], where: str = "") -> No
     """Refuse a covariance matrix (p, p) that is not positive definite, naming the variables involved."""
     if (diagonal(cholesky(correlation(cov))) ** 2 > _COLLINEAR).all():
         return
-    weights = np.linalg.norm(null_directions(cov, 10 * _COLLINEAR), axis=1)
     if np.linalg.eigvalsh(correlation(cov))[0] < -1e-8:
-        involved = listing(names[i] for i in where_true(weights > 0.3 * weights.max()))
+        involved = listing(names[i] for i in behind_singularity(cov, 10 * _COLLINEAR, share=0.3))
         raise DataError(
             f"The covariance matrix{where} is not positive definite: no data could give these covariances "
             f"among {involved}. Check them for typing errors."
         )
-    involved = listing(names[i] for i in where_true(weights > 1e-4 * weights.max()))
+    involved = listing(names[i] for i in behind_singularity(cov, 10 * _COLLINEAR, share=1e-4))
     raise DataError(
         f"The columns {involved} are collinear{where}: one is a linear combination of the others. "
         "Remove one of them from the model."

@@ -5,7 +5,7 @@ from typing import NoReturn
 import numpy as np
 
 from semkit.algebra.arrow import Covariance, Curvature
-from semkit.algebra.dense import Array, null_directions
+from semkit.algebra.dense import Array, behind_singularity
 from semkit.errors import IdentificationError
 from semkit.estimation.means import centring_advice
 from semkit.estimation.objective import ModelPoint, Objective
@@ -95,10 +95,8 @@ def _arbitrary_point(objective: Objective[ModelPoint], start: ModelPoint) -> Mod
 
 
 def _undetermined(structure: Structure, point: ModelPoint) -> tuple[str, ...]:
-    directions = null_directions(_information(point).dense(), 100 / MOST_INFLATION)
-    weights: Array = np.linalg.norm(directions, axis=1)
-    owners = structure.map.owners[weights > 1e-3 * weights.max()]
-    return tuple(structure.table.name(row) for row in sorted(owners.tolist()))
+    involved = behind_singularity(_information(point).dense(), 100 / MOST_INFLATION, share=1e-3)
+    return tuple(structure.table.name(row) for row in sorted(structure.map.owners[involved].tolist()))
 
 
 def _remote_times(structure: Structure) -> str:
