@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from types import MappingProxyType
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -15,7 +15,6 @@ from semkit.data.files import DataLike, as_frame
 from semkit.errors import (
     ConvergenceError,
     IdentificationError,
-    ModelError,
     OptionError,
     SemkitError,
     SemkitWarning,
@@ -23,11 +22,10 @@ from semkit.errors import (
 from semkit.exploratory.blocks import factors_in
 from semkit.fit import Fit
 from semkit.fitting import ModelLike, cfa
-from semkit.graph.blocks import block_labels
-from semkit.graph.groups import kind_of
 from semkit.graph.table import ParameterTable, Status
 from semkit.inference.moments import MomentAnalysis, of_moments
 from semkit.inference.score import release_tests
+from semkit.ladder_steps import Step, steps_after
 from semkit.messages import listing
 from semkit.model import Model
 from semkit.options import FitOptions, read_options
@@ -37,13 +35,6 @@ from semkit.results.ladder_sections import Search, ladder_sections
 from semkit.results.versions import best_version
 from semkit.syntax.printer import quoted
 from semkit.syntax.statements import Key
-
-_STEPS = {"thresholds": "thresholds", "metric": "loadings", "scalar": "intercepts", "strict": "residuals"}
-
-
-class _Step(NamedTuple):
-    model: Model
-    equal: tuple[str, ...]  # In group_equal's words
 
 
 def invariance(
@@ -62,15 +53,15 @@ def invariance(
     model = model if isinstance(model, Model) else Model(model)
     frame = None if data is None else as_frame(data)
 
-    def fit(step: _Step, freed: Sequence[str]) -> Fit:
+    def fit(step: Step, freed: Sequence[str]) -> Fit:
         given: dict[str, Any] = {**options, "group_equal": step.equal}
         given["group_partial"] = [*checked.group_partial, *freed] if step.equal else None
         if freed:  # Effect coding within each group would hold a freed parameter where it was.
             given["effect_coding"] = None
         return cfa(step.model, frame, **given)
 
-    fits = {"configural": fit(_Step(model, ()), ())}
-    steps, notes = _ladder(fits["configural"])
+    fits = {"configural": fit(Step(model, ()), ())}
+    steps, notes = steps_after(fits["configural"])
     for name, step in steps.items():
         try:
             fits[name] = fit(step, ())
@@ -78,69 +69,6 @@ def invariance(
             error.args = (f"At the {name} step: {error}",)
             raise
     return Invariance(fits, alpha, notes, lambda name, freed: fit(steps[name], freed))
-
-
-def _ladder(configural: Fit) -> tuple[dict[str, _Step], list[str]]:
-    """Return the steps that can be tested (Wu and Estabrook, 2016), and why the others are left out."""
-    roles, model = configural._analysis.table.roles, configural.model
-    if len(configural.groups) < 2:
-        raise OptionError("invariance() needs at least two groups. Pass group='column'.")
-    if not any(block.indicators for block in roles):
-        raise ModelError("invariance() tests a measurement model, but this one has no =~. Use compare().")
-    if any(block.linked for block in roles):
-        return _linked_ladder(configural)
-    thresholds = {name: count for block in roles for name, count in block.thresholds.items()}
-    binary = [name for name, count in thresholds.items() if count == 1]
-    rescaled = _with_free_scales(configural, binary)
-    steps: dict[str, _Step] = {}
-    equal: tuple[str, ...] = ()
-    for name, word in _STEPS.items():
-        if thresholds or word != "thresholds":
-            equal += (word,)
-            steps[name] = _Step(rescaled if "loadings" in equal else model, equal)
-    notes = []
-    if factors := [name for name, items in roles[0].indicators.items() if set(items) <= set(binary)]:
-        del steps["metric"]
-        notes.append(
-            f"There is no metric step: with only binary items for {listing(factors)}, equal loadings can "
-            "be tested only together with equal intercepts."
-        )
-    if configural.options.parameterization == "delta":
-        del steps["strict"]
-        notes.append("There is no strict step: to equate residual variances, pass parameterization='theta'.")
-    return steps, notes
-
-
-def _linked_ladder(configural: Fit) -> tuple[dict[str, _Step], list[str]]:
-    """A link fixes each item's scale, so loadings are tested first, and thresholds stand for intercepts."""
-    table, model = configural._analysis.table, configural.model
-    kinds = {kind_of(row, table.roles[row.block]) for row in table.rows if row.status is Status.FREE}
-    scalar = ("loadings", *(word for word in ("thresholds", "intercepts") if word in kinds))
-    steps = {"metric": _Step(model, ("loadings",)), "scalar": _Step(model, scalar)}
-    roles = table.roles[0]
-    if all(item in (*roles.linked, *roles.latent) for items in roles.indicators.values() for item in items):
-        return steps, ["There is no strict step: under a link, items have no residual variances."]
-    return steps | {"strict": _Step(model, (*scalar, "residuals"))}, []
-
-
-def _with_free_scales(configural: Fit, binary: Sequence[str]) -> Model:
-    """Free the scales of binary items in the later groups, which equal loadings identify.
-
-    group_equal leaves them at 1, and so would test equal scales along with the loadings.
-    """
-    model, op = configural.model, "~~" if configural.options.parameterization == "theta" else "~*~"
-    stated = {s.lhs for s in model.syntax.statements if s.op == op and s.lhs == s.rhs}
-    items = {name for names in configural._analysis.table.roles[0].indicators.values() for name in names}
-    names = [name for name in binary if name in items - stated]
-    if not names:
-        return model
-    if block_labels(model.syntax):
-        raise ModelError(
-            f"invariance() cannot free the scales of the binary items {listing(names)} within group: "
-            "blocks. Write the model once for all groups, with c() where they differ."
-        )
-    values = f"c(1{', NA' * (len(configural.groups) - 1)})"
-    return Model("\n".join([str(model), *(f"{quoted(x)} {op} {values}*{quoted(x)}" for x in names)]))
 
 
 class Invariance:
