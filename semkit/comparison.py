@@ -12,14 +12,9 @@ from semkit.errors import ConvergenceError, DataError, OptionError
 from semkit.fit import Fit
 from semkit.inference import likelihood_ratio as ratios
 from semkit.inference.analysis import Analysis
-from semkit.inference.comparability import (
-    data_mismatches,
-    likelihood_mismatches,
-    method_mismatches,
-    on_one_footing,
-    with_means,
-)
+from semkit.inference.comparability import data_mismatches, likelihood_mismatches, method_mismatches
 from semkit.inference.difference import METHODS, Nested, methods_for, plain_difference
+from semkit.inference.footing import on_one_footing, with_means
 from semkit.inference.moments import MomentAnalysis
 from semkit.inference.nesting import embedding
 from semkit.messages import listing, suggestion
