@@ -1,7 +1,7 @@
 """Comparing fits to the same data: difference tests and information criteria."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from semkit.errors import ConvergenceError, DataError, OptionError
 from semkit.fit import Fit
 from semkit.inference import likelihood_ratio as ratios
 from semkit.inference.analysis import Analysis
+from semkit.inference.chisquare import ChiSquare
 from semkit.inference.comparability import data_mismatches, likelihood_mismatches, method_mismatches
 from semkit.inference.difference import METHODS, Nested, methods_for, plain_difference
 from semkit.inference.footing import on_one_footing, with_means
@@ -46,10 +47,9 @@ def compare(*fits: Fit | Mapping[str, Fit], method: str | None = None, **named: 
     if len(analyses) < 2:
         raise OptionError("compare() needs at least two fits. For one, see fit.fit_measures().")
     moments = {name: each for name, each in analyses.items() if isinstance(each, MomentAnalysis)}
-    table = (
-        _by_moments(moments, method) if len(moments) == len(analyses) else _by_likelihoods(analyses, method)
-    )
-    return table if table["note"].any() else table.drop(columns="note")
+    if len(moments) == len(analyses):
+        return _without_empty_notes(_by_moments(moments, method))
+    return _without_empty_notes(_by_likelihoods(analyses, method))
 
 
 def compare_nested(fits: Mapping[str, Fit]) -> pd.DataFrame:
@@ -59,19 +59,35 @@ def compare_nested(fits: Mapping[str, Fit]) -> pd.DataFrame:
         return table
     for name in fits:
         table["note"] = table["note"].str.replace(_UNVERIFIED.format(repr(name)), "").str.strip()
+    return _without_empty_notes(table)
+
+
+def _without_empty_notes(table: pd.DataFrame) -> pd.DataFrame:
     return table if table["note"].any() else table.drop(columns="note")
+
+
+def _refuse_mismatches(first: str, second: str, *mismatches: Iterator[str]) -> None:
+    if mismatch := next(chain(*mismatches), ""):
+        raise DataError(f"The fits {first!r} and {second!r} cannot be compared: {mismatch}")
+
+
+def _test_cells(test: ChiSquare, method: str, note: str) -> dict[str, Any]:
+    cells = {"chisq_diff": test.statistic, "df_diff": test.df, "pvalue": test.pvalue}
+    return cells | {"method": method, "note": note}
+
+
+def _untested_cells(df: float, note: str) -> dict[str, Any]:
+    return {"df_diff": df, "method": "none", "note": note}
 
 
 def _by_moments(analyses: Mapping[str, MomentAnalysis], method: str | None) -> pd.DataFrame:
     (first_name, first), *others = analyses.items()
     for name, other in others:
-        for mismatch in chain(method_mismatches(first, other), data_mismatches(first, other)):
-            raise DataError(f"The fits {first_name!r} and {name!r} cannot be compared: {mismatch}")
+        _refuse_mismatches(first_name, name, method_mismatches(first, other), data_mismatches(first, other))
     method = _chosen(method, methods_for(first), first)
     with threads_for(len(first.sample.variables)):
-        entries = map(
-            _Entry, analyses, analyses.values(), on_one_footing(list(analyses.values())), strict=True
-        )
+        aligned = on_one_footing(list(analyses.values()))
+        entries = map(_Entry, analyses, analyses.values(), aligned, strict=True)
         ranked = sorted(entries, key=lambda entry: entry.fitted.test.plain.df)
         steps = [{}, *(_step(loose, tight, method) for loose, tight in pairwise(ranked))]
     rows = [_row(entry, step) for entry, step in zip(ranked, steps, strict=True)]
@@ -81,38 +97,32 @@ def _by_moments(analyses: Mapping[str, MomentAnalysis], method: str | None) -> p
 def _by_likelihoods(analyses: Mapping[str, Analysis], method: str | None) -> pd.DataFrame:
     (first_name, first), *others = analyses.items()
     for name, other in others:
-        for mismatch in chain(method_mismatches(first, other, True), likelihood_mismatches(first, other)):
-            raise DataError(f"The fits {first_name!r} and {name!r} cannot be compared: {mismatch}")
+        in_method = method_mismatches(first, other, by_likelihood=True)
+        _refuse_mismatches(first_name, name, in_method, likelihood_mismatches(first, other))
     choices = ("satorra.bentler.2001", "standard") if ratios.is_scaled(first) else ("standard",)
     scaled = _chosen(method, choices, first) != "standard"
     entries = ((name, with_means(analysis)) for name, analysis in analyses.items())
     ranked = sorted(entries, key=lambda entry: -entry[1].measures["npar"])
     steps = [{}, *(_ratio_step(name, loose, tight, scaled) for (name, loose), (_, tight) in pairwise(ranked))]
-    rows = [
-        {
-            **analysis.measures,
-            "npar": int(analysis.measures["npar"]),
-            "pvalue": math.nan,
-            "method": "",
-            "note": "",
-        }
-        | step
-        for (_, analysis), step in zip(ranked, steps, strict=True)
-    ]
+    rows = [_ratio_row(analysis, step) for (_, analysis), step in zip(ranked, steps, strict=True)]
     own = ["df", "chisq"] if all("df" in row for row in rows) else []
     return pd.DataFrame(rows, [name for name, _ in ranked], ["npar", "logl", *own, *_COLUMNS[2:]])
+
+
+def _ratio_row(analysis: Analysis, step: Mapping[str, Any]) -> dict[str, Any]:
+    measures = analysis.measures
+    return {**measures, "npar": int(measures["npar"]), "pvalue": math.nan, "method": "", "note": "", **step}
 
 
 def _ratio_step(name: str, loose: Analysis, tight: Analysis, scaled: bool) -> dict[str, Any]:
     """Return the cells that compare a model with the one above it, which has this name."""
     test, method, note = ratios.likelihood_ratio(loose, tight, scaled)
     if obstacle := next(_obstacles(name, loose, tight), ""):
-        return {"df_diff": test.df, "method": "none", "note": obstacle}
+        return _untested_cells(test.df, obstacle)
     notes = [note, *ratios.edge_notes(loose, tight)]
     if not ratios.is_restriction(loose, tight):
         notes.insert(0, _UNVERIFIED.format(repr(name)))
-    cells = {"chisq_diff": test.statistic, "df_diff": test.df, "pvalue": test.pvalue}
-    return cells | {"method": method, "note": " ".join(filter(None, notes))}
+    return _test_cells(test, method, " ".join(filter(None, notes)))
 
 
 def _obstacles(name: str, loose: Analysis, tight: Analysis) -> Iterator[str]:
@@ -132,7 +142,7 @@ def _named(fits: tuple[Fit | Mapping[str, Fit], ...], named: Mapping[str, Fit]) 
     yield from named.items()
 
 
-def converged(fits: Iterator[tuple[str, Any]]) -> dict[str, Analysis]:
+def converged(fits: Iterable[tuple[str, Any]]) -> dict[str, Analysis]:
     """Return what is behind each named fit, or raise an error for the first that cannot be used."""
     analyses: dict[str, Analysis] = {}
     for name, fit in fits:
@@ -164,20 +174,17 @@ def _step(loose: _Entry, tight: _Entry, method: str) -> dict[str, Any]:
     """Return the cells that compare a model with the one above it."""
     plain = plain_difference(loose.fitted, tight.fitted)
     theta = embedding(loose.aligned, tight.aligned)
-    untested = {"df_diff": plain.df, "method": "none"}
     if theta is None:
-        return untested | {"note": f"Not nested in {loose.name!r}, so no difference test applies."}
+        return _untested_cells(plain.df, f"Not nested in {loose.name!r}, so no difference test applies.")
     if not plain.df:
         same = abs(plain.statistic) < _ROUNDING
         relation = "Equivalent to" if same else "It has the degrees of freedom of"
-        return untested | {"note": f"{relation} {loose.name!r}, so there is nothing to test."}
+        return _untested_cells(plain.df, f"{relation} {loose.name!r}, so there is nothing to test.")
     looser, tighter = loose.aligned.solution, tight.aligned.solution
     if 2 * looser.size * (looser.point.value - tighter.point.value) > _ROUNDING:
-        return untested | {"note": f"It fits better than {loose.name!r}, which is at a local optimum."}
+        return _untested_cells(plain.df, f"It fits better than {loose.name!r}, which is at a local optimum.")
     nested = Nested(loose.aligned, tight.aligned, theta)
-    test, name, note = METHODS[method](loose.fitted, tight.fitted, nested)
-    cells = {"chisq_diff": test.statistic, "df_diff": test.df, "pvalue": test.pvalue}
-    return cells | {"method": name, "note": note}
+    return _test_cells(*METHODS[method](loose.fitted, tight.fitted, nested))
 
 
 def _row(entry: _Entry, step: Mapping[str, Any]) -> dict[str, Any]:

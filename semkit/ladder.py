@@ -149,7 +149,7 @@ class Invariance:
 
     def summary(self) -> Summary:
         """The ladder, the verdict and what to free, as text to print; in a notebook, as HTML."""
-        analyses, failure = converged(iter(self.fits.items())), None
+        analyses, failure = converged(self.fits.items()), None
         if self.failed is not None:
             search = Search(self.score_tests(), *self._search) if self._has_moments else None
             failure = self.failed, search
