@@ -74,11 +74,7 @@ def resolve(options: Options, facts: Facts) -> Options:
         recipe = recipe._replace(discrepancy="incomplete", information=information)
     se = _standard_errors(estimator, recipe, options)
     information = options.information or ("observed" if se == "robust.huber.white" else recipe.information)
-    # As in lavaan, least squares on continuous data takes covariates as random.
-    fixed_by_default = recipe.discrepancy in _LIKELIHOODS and not options.aux
-    if facts.ordinal:  # There, fixed covariates are those conditioned on.
-        fixed_by_default = options.conditional_x is not False
-    fixed_x = fixed_by_default if options.fixed_x is None else options.fixed_x
+    fixed_x, conditional_x = _covariates(recipe, options, facts)
     resolved = replace(
         options,
         estimator=estimator,
@@ -88,14 +84,31 @@ def resolve(options: Options, facts: Facts) -> Options:
         se=se,
         information=information,
         fixed_x=fixed_x,
-        conditional_x=bool(facts.ordinal and fixed_x)
-        if options.conditional_x is None
-        else options.conditional_x,
+        conditional_x=conditional_x,
         discrepancy=recipe.discrepancy,
         test=recipe.test,
     )
     _refuse_contradictions(resolved, facts)
     return replace(resolved, meanstructure=_mean_structure(resolved, facts))
+
+
+def resolve_rowwise(options: Options, facts: Facts, discrepancy: str) -> Options:
+    """Resolve as for full-information ML, for a family whose likelihood also works row by row."""
+    resolved = resolve(replace(options, missing="fiml"), facts)
+    missing = options.missing or ("fiml" if facts.gaps else None)
+    return replace(resolved, missing=missing, discrepancy=discrepancy)
+
+
+def rowwise_conflicts(options: Options) -> dict[str, tuple[object, str]]:
+    """Name what no such family can do, each with whether it was asked for and the remedy."""
+    return {
+        f"estimator={options.estimator!r}": (
+            options.estimator not in (None, *_FULL_INFORMATION),
+            f"Choose {listing(_FULL_INFORMATION, 'or')}.",
+        ),
+        "missing='pairwise'": (options.missing == "pairwise", "Use 'fiml' or 'listwise'."),
+        "likelihood='wishart'": (options.likelihood == "wishart", "Remove it."),
+    }
 
 
 def _recipe(estimator: str, options: Options, facts: Facts) -> Recipe:
@@ -128,6 +141,16 @@ def _missing(estimator: str, options: Options, facts: Facts) -> str | None:
     if able is None and facts.gaps:
         raise DataError(f"{facts.gaps} {estimator} cannot use incomplete rows. Choose: {choices}")
     return able
+
+
+def _covariates(recipe: Recipe, options: Options, facts: Facts) -> tuple[bool, bool]:
+    """Return fixed_x and conditional_x."""
+    fixed, conditional = options.fixed_x, options.conditional_x
+    if fixed is None and facts.ordinal:  # There, fixed covariates are those conditioned on.
+        fixed = conditional is not False
+    elif fixed is None:  # As in lavaan, least squares on continuous data takes covariates as random.
+        fixed = recipe.discrepancy in _LIKELIHOODS and not options.aux
+    return fixed, bool(facts.ordinal and fixed) if conditional is None else conditional
 
 
 def _standard_errors(estimator: str, recipe: Recipe, options: Options) -> str:

@@ -105,6 +105,12 @@ class Options:
         return self.information == "first.order" or self.se in ("robust.sem", "robust.huber.white")
 
     @property
+    def assumes_normal_gamma(self) -> bool:
+        """Whether the sample's moments are taken to vary as those of complete normal data do."""
+        by_weights = self.discrepancy in ("normal", "generalized", "unweighted", "diagonal.nt")
+        return by_weights and self.se not in ("robust.sem", "robust.huber.white")
+
+    @property
     def needs_rows(self) -> bool:
         tests = ("satorra.bentler", "scaled.shifted", "yuan.bentler.mplus", "browne.residual.adf")
         return self.is_casewise or self.test in tests or self.discrepancy in ("full", "diagonal")

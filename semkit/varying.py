@@ -15,7 +15,7 @@ from semkit.estimation.signs import aligned
 from semkit.estimation.solution import MomentSolution
 from semkit.estimation.solve import solve, solve_from
 from semkit.estimation.varying import Varying, VaryingObjective
-from semkit.estimators import Facts, resolve
+from semkit.estimators import Facts, resolve_rowwise, rowwise_conflicts
 from semkit.graph.blocks import Block
 from semkit.graph.build import refuse_unsupported
 from semkit.graph.paths import arrow
@@ -87,12 +87,12 @@ def analyse(job: Job) -> VaryingAnalysis:
     line = next(s.line for s in job.syntax.statements if any(setting.data for setting in s.settings))
     frame = job.rows_for(f"Model line {line}: data()")
     blocks, rows, facts, columns = read(job.syntax, frame, job.options)
-    uses = uses_in(blocks)
-    options = resolve_varying(job.options, facts, bool(covariates_in(blocks)))
+    uses = _uses_in(blocks)
+    options = _resolved(job.options, facts, bool(covariates_in(blocks)))
     fixed = [block.roles.covariates if options.fixed_x else () for block in blocks]
     sample = sample_with_definitions(frame, rows, uses, fixed, options.missing == "listwise")
     table, _, _, problems = tabulate(job.syntax, Inputs(blocks, sample, options, columns))
-    table = at_column_means(table, sample)
+    table = _at_column_means(table, sample)
     setting = SampleSetting.of(table, sample, options)
     values = sum(int((~np.isnan(cases.values)).sum()) for cases in sample.cases)  # No summary suffices.
     solution = solve(_objective(table, setting), values, options.max_iter)
@@ -104,7 +104,7 @@ def _objective(table: ParameterTable, setting: SampleSetting) -> VaryingObjectiv
     return VaryingObjective(compile_model(table, setting.sample.variables, varying.joint), varying)
 
 
-def uses_in(blocks: Sequence[Block]) -> list[Use]:
+def _uses_in(blocks: Sequence[Block]) -> list[Use]:
     """Return the model's data() modifiers, or raise ModelError for one that can have no meaning."""
     return [use for number, block in enumerate(blocks) for use in _uses(block, number)]
 
@@ -128,16 +128,10 @@ def _uses(block: Block, number: int) -> Iterator[Use]:
         yield Use(source, number, s.line, reach)
 
 
-def resolve_varying(options: Options, facts: Facts, has_covariates: bool) -> Options:
-    """Resolve the options as for full-information ML, which also works row by row."""
+def _resolved(options: Options, facts: Facts, has_covariates: bool) -> Options:
     refused = {
         "ordinal variables": (facts.ordinal, "Give them shared times, as numbers."),
-        f"estimator={options.estimator!r}": (
-            options.estimator not in (None, "ML", "MLR", "MLF"),
-            "Choose ML, MLR or MLF.",
-        ),
-        "missing='pairwise'": (options.missing == "pairwise", "Use 'fiml' or 'listwise'."),
-        "likelihood='wishart'": (options.likelihood == "wishart", "Remove it."),
+        **rowwise_conflicts(options),
         "conditional_x=True": (options.conditional_x, "Remove it: logl is conditional on fixed covariates."),
         # It would average over covariates as if they were unrelated to the times.
         "information='expected' and covariates": (
@@ -150,13 +144,10 @@ def resolve_varying(options: Options, facts: Facts, has_covariates: bool) -> Opt
             raise OptionError(
                 f"data() gives each row its own moments, so it does not go with {what}. {remedy}"
             )
-    resolved = resolve(replace(options, missing="fiml"), facts._replace(states_means="data() models means"))
-    return replace(
-        resolved, missing=options.missing or ("fiml" if facts.gaps else None), discrepancy="varying"
-    )
+    return resolve_rowwise(options, facts._replace(states_means="data() models means"), "varying")
 
 
-def at_column_means(table: ParameterTable, sample: Sample) -> ParameterTable:
+def _at_column_means(table: ParameterTable, sample: Sample) -> ParameterTable:
     """Fix each data() parameter at its block's mean of the column, which is where results show it."""
     _refuse_ties(table)
     rows = (

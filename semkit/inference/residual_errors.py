@@ -16,7 +16,6 @@ from semkit.estimation.least_squares import LeastSquares
 from semkit.estimation.normal import NormalMisfit
 from semkit.inference.covariance import MomentSandwich, normal_gamma_times
 from semkit.lisrel.moments import Moments, unrestricted
-from semkit.options import Options
 
 
 class _Parts(NamedTuple):
@@ -89,14 +88,12 @@ def _parts(sandwich: MomentSandwich, plain: LeastSquares) -> _Parts:
         # Normal theory keeps its weights in a basis of its own, from which the slopes lead back.
         slope = sandwich.squares.statistics.slope(state.moments, np.moveaxis(weighted, -1, 0))
         if is_observed and isinstance(misfit, NormalMisfit):
-            slope = _observed(
-                slope, misfit, _doubled(plain.statistics.slope(state.moments, np.moveaxis(jacobian, -1, 0)))
-            )
+            change = plain.statistics.slope(state.moments, np.moveaxis(jacobian, -1, 0))
+            slope = _observed(slope, misfit, _doubled(change))
         weighted = np.moveaxis(plain.statistics.vector(_doubled(slope)), 0, -1)
-    if _assumes_normality(options):
-        variances = (
-            weights.normal_diagonally_weighted(replace(plain, root=np.ones_like(plain.root))).root ** -2
-        )
+    if options.assumes_normal_gamma:
+        every_statistic = replace(plain, root=np.ones_like(plain.root))
+        variances = weights.normal_diagonally_weighted(every_statistic).root ** -2
         return _Parts(jacobian, weighted, normal_gamma_times(plain, weighted), variances)
     spread, variances = np.zeros_like(weighted), np.zeros(weighted.shape[:2])
     for block in range(len(weighted)):
@@ -104,11 +101,6 @@ def _parts(sandwich: MomentSandwich, plain: LeastSquares) -> _Parts:
             spread[block] += chunk @ (chunk.T @ weighted[block])
             variances[block] += np.einsum("ij,ij->i", chunk, chunk)
     return _Parts(jacobian, weighted, spread, variances)
-
-
-def _assumes_normality(options: Options) -> bool:
-    by_weights = options.discrepancy in ("normal", "generalized", "unweighted", "diagonal.nt")
-    return by_weights and options.se not in ("robust.sem", "robust.huber.white")
 
 
 def _doubled(slope: Moments) -> Moments:
