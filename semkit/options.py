@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, TypedDict
 
@@ -138,13 +139,14 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def _count(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise OptionError(f"{name} must be a whole number of at least 1, not {value!r}.")
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise OptionError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
 
-def one_of(*choices: str, **synonyms: str) -> _Reader:
+def one_of(*choices: str, **synonyms: str) -> Callable[[str, Any], str]:
+    """Return a reader of these choices, in any case. In a synonym, an underscore stands for a dot."""
     known = {choice.lower(): choice for choice in choices}
     known |= {synonym.replace("_", "."): choice for synonym, choice in synonyms.items()}
 
@@ -222,22 +224,16 @@ def _families(name: str, value: Any) -> tuple[tuple[str, str], ...]:
     return tuple((_text(name, column), read(name, kind)) for column, kind in value.items())
 
 
-def _seed(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
-        raise OptionError(f"{name} must be a whole number from 0, not {value!r}.")
-    return int(value)
-
-
 def _errors(name: str, value: Any) -> str:
     if str(value).lower() in ("boot", "bootstrap"):
         raise OptionError(
             f"{name}={value!r} is not an option here. Fit without it, then call fit.bootstrap()."
         )
-    return str(one_of("standard", "robust", "robust.sem", "robust.huber.white", "none")(name, value))
+    return one_of("standard", "robust", "robust.sem", "robust.huber.white", "none")(name, value)
 
 
 def _points(name: str, value: Any) -> int:
-    if not 3 <= _count(name, value) <= 200:
+    if not 3 <= whole_number(name, value) <= 200:
         raise OptionError(f"{name} must be from 3 to 200, not {value!r}.")
     return int(value)
 
@@ -245,7 +241,7 @@ def _points(name: str, value: Any) -> int:
 def _bounds(name: str, value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "wide" if value else "none"
-    return str(one_of("none", "standard", "wide", "pos.var", "pos.ov.var", "pos.lv.var")(name, value))
+    return one_of("none", "standard", "wide", "pos.var", "pos.ov.var", "pos.lv.var")(name, value)
 
 
 def _group_equal(name: str, value: Any) -> frozenset[str]:
@@ -268,10 +264,10 @@ _READERS: dict[str, _Reader] = {
     "group_label": _labels,
     "group_equal": _group_equal,
     "group_partial": _texts,
-    "classes": _count,
+    "classes": whole_number,
     "class_free": _group_equal,
-    "starts": _count,
-    "seed": _seed,
+    "starts": whole_number,
+    "seed": partial(whole_number, least=0),
     "cluster": _text,
     "sampling_weights": _text,
     "frequency": _text,
@@ -285,7 +281,7 @@ _READERS: dict[str, _Reader] = {
     "orthogonal": flag,
     "effect_coding": _some_of("loadings", "intercepts"),
     "bounds": _bounds,
-    "max_iter": _count,
+    "max_iter": whole_number,
     "rotation": _text,
     "rotation_args": _settings,
 }

@@ -3,12 +3,11 @@
 import numpy as np
 
 from semkit.algebra.dense import correlation, diagonal, outer, unit_scale
-from semkit.errors import OptionError
 from semkit.estimation.setting import Setting
 from semkit.inference.covariance import MomentSandwich
 from semkit.inference.residual_errors import z_scores
 from semkit.lisrel.moments import Moments
-from semkit.messages import listing
+from semkit.options import one_of
 
 
 def raw(sample: Moments, implied: Moments) -> Moments:
@@ -40,13 +39,10 @@ def _mplus(sample: Moments, implied: Moments) -> Moments:
 
 def of_kind(kind: str, parts: MomentSandwich) -> Moments:
     kinds = {"raw": raw, "cor": bollen, "cor.bollen": bollen, "cor.bentler": bentler}
-    name, tests = str(kind).lower(), ("standardized", "normalized")
-    if name in tests:
-        return z_scores(parts, of_residuals=name == "standardized")
-    if name not in kinds:
-        choices = listing(map(repr, (*kinds, *tests)))
-        raise OptionError(f"type={kind!r} is not available. The choices are {choices}.")
-    return kinds[name](parts.solution.discrepancy.target, parts.implied)
+    kind = one_of(*kinds, "standardized", "normalized")("type", kind)
+    if kind in kinds:
+        return kinds[kind](parts.solution.discrepancy.target, parts.implied)
+    return z_scores(parts, of_residuals=kind == "standardized")
 
 
 def root_mean_squares(sample: Moments, implied: Moments, setting: Setting) -> dict[str, float]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from semkit.errors import OptionError
 from semkit.messages import counted, suggestion
-from semkit.options import one_of
+from semkit.options import flag, one_of
 from semkit.templates.arguments import as_list, names, one_for_each_wave, processes_of
 from semkit.templates.residuals import read_equality, read_residuals, write_concurrent, write_residuals
 from semkit.templates.shapes import Curve, curve_of
@@ -128,8 +128,7 @@ def second_order_curve(
     columns = _items_by_wave(waves, partial)
     residuals = read_residuals("residuals", residuals)
     is_strict = one_of("scalar", "strict", strong="scalar")("invariance", invariance) == "strict"
-    if not isinstance(correlated_items, bool):
-        raise OptionError(f"correlated_items must be True or False, not {correlated_items!r}.")
+    correlated_items = flag("correlated_items", correlated_items)
     curve = curve_of(len(columns), shape, times, knots, origin, residuals == "autocorrelated")
     text = Text(f"Second-order latent curve: {curve.shape}, {len(columns)} waves", _GROWTH, prefix)
     items = [text.columns(wave) for wave in columns]

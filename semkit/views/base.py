@@ -1,6 +1,6 @@
 """What all of a fit's methods share."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any, TypedDict
 
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from semkit.data.design import label_text
 from semkit.errors import ConvergenceError, OptionError
 from semkit.inference.analysis import Analysis
-from semkit.messages import listing
+from semkit.messages import listing, suggestion
 from semkit.model import Model
 
 _NOUNS = {"group": "group", "level": "level", "latent_class": "latent class"}
@@ -20,6 +20,18 @@ class BlockChoice(TypedDict, total=False):
     group: Hashable | None
     level: int | None
     latent_class: int | None
+
+
+def variables_named(
+    option: str, names: str | Iterable[str], known: Collection[str], otherwise: str
+) -> tuple[str, ...]:
+    """Read one name or several. `otherwise` says what an unknown one is, as in 'not in the model'."""
+    names = (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+    for name in names:
+        if name not in known:
+            advice = suggestion(str(name), known, f"It has {listing(known)}.")
+            raise OptionError(f"{option}= names {name!r}, which is {otherwise}. {advice}")
+    return names
 
 
 class View:

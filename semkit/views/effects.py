@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -13,9 +12,10 @@ from semkit.errors import ModelError, OptionError, SemkitWarning
 from semkit.graph.table import ParameterTable
 from semkit.inference.effect_errors import delta_method, monte_carlo, spreads
 from semkit.inference.effects import MOST_PATHS, Effects, effects_of
-from semkit.messages import counted, listing, suggestion
+from semkit.messages import counted, listing
+from semkit.options import one_of, whole_number
 from semkit.results.tables import block_columns, require_level
-from semkit.views.base import View
+from semkit.views.base import View, variables_named
 
 DRAWS = 20_000
 
@@ -40,7 +40,7 @@ class Mediation(View):
         """
         analysis = self._converged("effects")
         analysis.require_paths()
-        table, ci = analysis.table, str(ci).lower()
+        table, ci = analysis.table, one_of("delta", "monte_carlo")("ci", ci)
         _check(ci, draws, seed, max_paths)
         require_level(level)
         ends = _variables(source, "source", table), _variables(target, "target", table)
@@ -75,29 +75,20 @@ def effect_frame(effects: Effects, table: ParameterTable) -> pd.DataFrame:
 
 
 def _check(ci: str, draws: int | None, seed: int | None, max_paths: int) -> None:
-    if ci not in ("delta", "monte_carlo"):
-        raise OptionError(f"ci={ci!r} is not available. The choices are 'delta' and 'monte_carlo'.")
     if ci == "delta" and (draws is not None or seed is not None):
         raise OptionError("draws and seed are for ci='monte_carlo'. Pass that, or remove them.")
-    given: dict[str, object] = {"draws": draws, "seed": seed, "max_paths": max_paths}
-    for name, value in given.items():
-        least = 100 if name == "draws" else 0
-        if (value is not None or name == "max_paths") and not (
-            isinstance(value, Integral) and int(value) >= least
-        ):
-            raise OptionError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if draws is not None:
+        whole_number("draws", draws, least=100)
+    if seed is not None:
+        whole_number("seed", seed, least=0)
+    whole_number("max_paths", max_paths, least=0)
 
 
 def _variables(names: str | Sequence[str] | None, option: str, table: ParameterTable) -> list[str] | None:
     if names is None:
         return None
     known = dict.fromkeys(name for roles in table.roles for name in (*roles.latent, *roles.observed))
-    names = [names] if isinstance(names, str) else list(names)
-    for name in names:
-        if name not in known:
-            advice = suggestion(str(name), known, f"It has {listing(known)}.")
-            raise OptionError(f"{option}= names {name!r}, which is not in the model. {advice}")
-    return names
+    return list(variables_named(option, names, known, "not in the model"))
 
 
 def _notes(effects: Effects, values: Array, lost: int, max_paths: int) -> Iterator[str]:

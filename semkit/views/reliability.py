@@ -5,10 +5,11 @@ from typing import Unpack
 
 import pandas as pd
 
-from semkit.errors import ModelError, OptionError, SemkitWarning
+from semkit.errors import ModelError, SemkitWarning
 from semkit.inference.moments import of_moments
 from semkit.inference.reliability import Scales
 from semkit.messages import listing
+from semkit.options import one_of
 from semkit.views.base import BlockChoice, View
 
 
@@ -33,11 +34,8 @@ class Reliability(View):
 
     def htmt(self, mean: str = "arithmetic", **block: Unpack[BlockChoice]) -> pd.DataFrame:
         """Heterotrait-monotrait ratios of the items' absolute correlations; with mean='geometric', HTMT2."""
-        if str(mean).lower() not in ("arithmetic", "geometric"):
-            raise OptionError(
-                f"mean={mean!r} is not available. The choices are 'arithmetic' and 'geometric'."
-            )
-        factors, ratios = self._scales("HTMT ratios", block).htmt(mean.lower() == "geometric")
+        is_geometric = one_of("arithmetic", "geometric")("mean", mean) == "geometric"
+        factors, ratios = self._scales("HTMT ratios", block).htmt(is_geometric)
         return pd.DataFrame(ratios, factors, factors)
 
     def _scales(self, results: str, block: BlockChoice) -> Scales:

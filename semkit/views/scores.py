@@ -10,6 +10,7 @@ from semkit.algebra.threads import threads_for
 from semkit.data.coding import Codebook, CodedRows, codebook_of, coded_rows
 from semkit.data.columns import Columns
 from semkit.data.design import label_text
+from semkit.data.files import DataLike, as_frame
 from semkit.errors import DataError, ModelError, OptionError, SemkitWarning
 from semkit.graph.paths import Roles
 from semkit.inference.analysis import Analysis
@@ -17,9 +18,9 @@ from semkit.inference.moments import MomentAnalysis
 from semkit.inference.scoring import METHODS, Request, Scores
 from semkit.marginal.fitted.probits import as_probits
 from semkit.marginal.fitted.scores import linked_scores
-from semkit.messages import listing, suggestion
-from semkit.preparation import DataLike, as_frame
-from semkit.views.base import View
+from semkit.messages import listing
+from semkit.options import one_of
+from semkit.views.base import View, variables_named
 
 
 class Scoring(View):
@@ -42,9 +43,7 @@ class Scoring(View):
         gives a row per cluster, with the random intercepts.
         """
         self._analysis.require_paths()
-        if method is not None and (method := str(method).lower()) not in METHODS:
-            advice = suggestion(method, METHODS, f"The choices are {listing(map(repr, METHODS))}.")
-            raise OptionError(f"method={method!r} is not available. {advice}")
+        method = None if method is None else one_of(*METHODS)("method", method)
         if level is not None:
             self._block({"level": level, "group": next(iter(self._analysis.sample.groups), None)})
             level = int(level)
@@ -71,10 +70,8 @@ class Scoring(View):
         book = self._codebook()
         given = None if predictors is None else _variables(predictors, "predictors", book)
         if outcomes is None:
-            final = (name for roles in self._analysis.table.roles for name in _observed(roles, _final(roles)))
-            # A nominal variable y stands in the model as y[a], y[b] and so on.
-            whole = (name if name in book.variables else name.partition("[")[0] for name in final)
-            outcomes = [name for name in whole if name in book.variables and name not in (given or ())]
+            final = _default_outcomes(self._analysis.table.roles, book)
+            outcomes = [name for name in final if name not in (given or ())]
         wanted = _variables(outcomes, "outcomes", book)
         if not wanted:
             raise OptionError("There is no outcome to predict. Name observed variables in outcomes=.")
@@ -97,13 +94,7 @@ class Scoring(View):
         frame = self._data if data is None else as_frame(data)
         if frame is None:
             raise DataError("The fit holds no rows. Pass those to score as data.")
-        position = None
-        if group is not None:
-            labels = [label_text(label) for label in book.groups]
-            if label_text(group) not in labels:
-                advice = f"It has {listing(labels)}." if labels else "Remove it."
-                raise OptionError(f"group={group!r} was given, but the fit has no such group. {advice}")
-            position = labels.index(label_text(group))
+        position = None if group is None else _position(group, book)
         rows = coded_rows(frame, book, group=position, is_fitted=data is None)
         if rows.problems:
             warnings.warn("\n".join(problem.text for problem in rows.problems), SemkitWarning, stacklevel=3)
@@ -125,14 +116,22 @@ def _score_rows(analysis: Analysis, rows: CodedRows, request: Request) -> Scores
 
 
 def _variables(names: str | Sequence[str], option: str, book: Codebook) -> tuple[str, ...]:
-    names = (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
-    for name in names:
-        if name not in book.read:
-            advice = suggestion(str(name), book.read, f"It has {listing(book.read)}.")
-            raise OptionError(
-                f"{option}= names {name!r}, which is no observed variable of the model. {advice}"
-            )
-    return names
+    return variables_named(option, names, book.read, "no observed variable of the model")
+
+
+def _position(group: Hashable, book: Codebook) -> int:
+    labels = [label_text(label) for label in book.groups]
+    if label_text(group) not in labels:
+        advice = f"It has {listing(labels)}." if labels else "Remove it."
+        raise OptionError(f"group={group!r} was given, but the fit has no such group. {advice}")
+    return labels.index(label_text(group))
+
+
+def _default_outcomes(blocks: Sequence[Roles], book: Codebook) -> list[str]:
+    final = (name for roles in blocks for name in _observed(roles, _final(roles)))
+    # A nominal variable y stands in the model as y[a], y[b] and so on.
+    whole = (name if name in book.variables else name.partition("[")[0] for name in final)
+    return [name for name in whole if name in book.variables]
 
 
 def _final(roles: Roles) -> list[str]:
