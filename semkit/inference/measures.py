@@ -26,11 +26,11 @@ def fit_measures(parts: MomentSandwich, setting: Setting, test: ModelTest) -> Me
     baseline = model_test(null, setting)
     size, groups = solution.size, len(sample.nobs)
     for_gfi = _gfi_statistic(parts, setting, test.plain)
+    to_fmin = 1.0 if solution.discrepancy.likelihood else size / sample.total
     measures = {
         "npar": solution.parameters,
         "ntotal": sample.total,
-        "fmin": float(solution.point.value)
-        * (1.0 if solution.discrepancy.likelihood else size / sample.total),
+        "fmin": float(solution.point.value) * to_fmin,
         **chisquares(test.plain, baseline.plain),
         **indices.incremental(test.plain, baseline.plain),
         **_likelihoods(parts, setting, test),
@@ -47,21 +47,15 @@ def fit_measures(parts: MomentSandwich, setting: Setting, test: ModelTest) -> Me
     if sample.categories:
         measures["wrmr"] = math.sqrt(test.plain.statistic / parts.squares.observed.shape[-1])
     if test.scaled and baseline.scaled:
-        scaled = chisquares(test.scaled, baseline.scaled) | indices.incremental(test.scaled, baseline.scaled)
-        measures |= suffixed(scaled | indices.scaled_rmsea(test.scaled, size, groups), "scaled")
-        measures |= {"chisq_scaling_factor": test.scaled.scale, "chisq_shift_parameter": test.scaled.shift}
-        measures["baseline_chisq_scaling_factor"] = baseline.scaled.scale
+        measures |= _scaled(test.scaled, baseline.scaled, size, groups)
     if not _is_complete_normal(setting):
-        model, independence = (
-            complete_data_test(parts, test.plain.df),
-            complete_data_test(null, baseline.plain.df),
-        )
+        model = complete_data_test(parts, test.plain.df)
+        independence = complete_data_test(null, baseline.plain.df)
         if model and independence:
             measures |= _robust((model, model), independence, model.raw, sample.total, setting)
     elif test.scaled and test.mean_scaled and baseline.mean_scaled:
-        measures |= _robust(
-            (test.mean_scaled, test.scaled), baseline.mean_scaled, for_gfi.statistic, size, setting
-        )
+        tests = test.mean_scaled, test.scaled
+        measures |= _robust(tests, baseline.mean_scaled, for_gfi.statistic, size, setting)
     return measures
 
 
@@ -87,6 +81,17 @@ def chisquares(model: ChiSquare, baseline: ChiSquare) -> Measures:
         f"{prefix}{name}": value
         for prefix, test in (("", model), ("baseline_", baseline))
         for name, value in (("chisq", test.statistic), ("df", test.df), ("pvalue", test.pvalue))
+    }
+
+
+def _scaled(model: ChiSquare, baseline: ChiSquare, size: float, groups: int) -> Measures:
+    """The usual indices with scaled statistics put in, and what those were scaled by."""
+    measures = chisquares(model, baseline) | indices.incremental(model, baseline)
+    return {
+        **suffixed(measures | indices.scaled_rmsea(model, size, groups), "scaled"),
+        "chisq_scaling_factor": model.scale,
+        "chisq_shift_parameter": model.shift,
+        "baseline_chisq_scaling_factor": baseline.scale,
     }
 
 

@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from semkit.algebra.dense import Array, Index, correlation, diagonal, inverse, outer, unit_scale
 from semkit.inference.moments import MomentAnalysis
+from semkit.lisrel.structure import State
 from semkit.polychoric.bivariate import FAR, corner_terms, density, rectangle
 
 _ALMOST_ONE = 1 - 1e-15
@@ -19,42 +20,49 @@ def items_of(factor: str, indicators: Mapping[str, Sequence[str]]) -> list[str]:
     return list(dict.fromkeys(item for items in below for item in items))
 
 
+def _measurement(state: State, block: int) -> tuple[dict[str, list[str]], Array]:
+    """Return each factor's indicators, and the loadings among all nodes. One fixed at zero does not count."""
+    layout, varies, values = state.structure.layout, state.structure.map.varies[block], state.values[block]
+    loadings = np.zeros((len(layout.observed) + len(layout.structural),) * 2)
+    indicators = {}
+    for factor, names in state.structure.table.roles[block].indicators.items():
+        slots = {x: layout.slots[factor, "=~", x] for x in names if x}
+        indicators[factor] = [x for x, slot in slots.items() if varies[slot] or values[slot]]
+        loadings[[layout.nodes[x] for x in slots], layout.nodes[factor]] = values[list(slots.values())]
+    return indicators, loadings
+
+
 class Scales:
     """The measurement model of one block. The latent responses of ordinal items have unit variance."""
 
     def __init__(self, analysis: MomentAnalysis, block: int) -> None:
-        state, layout = analysis.state, analysis.solution.structure.layout
-        self._sample, self._block, self._nodes = analysis.sample, block, layout.nodes
-        # A loading fixed at zero makes no indicator.
-        varies, values = state.structure.map.varies[block], state.values[block]
-        loadings = np.zeros((len(layout.observed) + len(layout.structural),) * 2)
-        self.indicators: dict[str, list[str]] = {}
-        for factor, names in analysis.table.roles[block].indicators.items():
-            slots = {x: layout.slots[factor, "=~", x] for x in names if x}
-            self.indicators[factor] = [x for x, slot in slots.items() if varies[slot] or values[slot]]
-            loadings[[layout.nodes[x] for x in slots], layout.nodes[factor]] = values[list(slots.values())]
-        self.unscaled = analysis.unscaled_factors(block)
+        state, sample, layout = analysis.state, analysis.sample, analysis.solution.structure.layout
         implied, p = state.joint.implied, len(layout.observed)
-        variances = implied.variances()[block]
+        self._sample, self._block, self._nodes = sample, block, layout.nodes
+        self.indicators, self._loadings = _measurement(state, block)
+        self.unscaled = analysis.unscaled_factors(block)
+
+        self._is_ordinal = np.isin(layout.observed, list(sample.categories))
+        self._variances = implied.variances()[block]
+        units = np.where(self._is_ordinal, unit_scale(self._variances[:p]), 1.0)
         observed = [layout.nodes[name] for name in layout.observed]
-        self._is_ordinal = np.isin(layout.observed, list(self._sample.categories))
-        units = np.where(self._is_ordinal, unit_scale(variances[:p]), 1.0)
+        self._node_units = np.ones(len(self._variances))
+        self._node_units[observed] = units
+
         self._implied = implied.moments.cov[block] * outer(units)
         self._latent_cov = implied.structural.cov[block]
-        self._direct = units[:, None] * loadings[observed, p:]
-        self._reach = units[:, None] * inverse(np.eye(len(loadings)) - loadings)[observed, p:]
-        self._loadings, self._variances = loadings, variances
-        self._node_units = np.ones(len(loadings))
-        self._node_units[observed] = units
-        cut = [
-            layout.observed.index(key[0]) for key in map(list(layout.slots).__getitem__, layout.thresholds)
-        ]
-        self._owners: Index = np.array(cut, dtype=np.intp)
-        self._thresholds = (values[layout.thresholds] - implied.moments.mean[block, cut]) * units[cut]
-        self._sample_cov = self._sample.cov[block] * outer(
-            np.where(self._is_ordinal, unit_scale(diagonal(self._sample.cov[block])), 1.0)
-        )
-        self._sample_cov[~self._sample.covered[block]] = np.nan
+        # The factors' effects on the items, (p, m): their own loadings, and with those through lower factors
+        self._direct = units[:, None] * self._loadings[observed, p:]
+        self._reach = units[:, None] * inverse(np.eye(len(self._loadings)) - self._loadings)[observed, p:]
+
+        keys = list(layout.slots)
+        owners = [layout.observed.index(keys[slot][0]) for slot in layout.thresholds.tolist()]
+        self._owners: Index = np.array(owners, dtype=np.intp)  # Each threshold's item
+        centred = state.values[block, layout.thresholds] - implied.moments.mean[block, owners]
+        self._thresholds = centred * units[owners]
+
+        sample_units = np.where(self._is_ordinal, unit_scale(diagonal(sample.cov[block])), 1.0)
+        self._sample_cov = np.where(sample.covered[block], sample.cov[block] * outer(sample_units), np.nan)
 
     def positions(self, factor: str) -> Index:
         items = items_of(factor, self.indicators)
@@ -87,12 +95,8 @@ class Scales:
     def _variance_extracted(self, factor: str) -> float:
         nodes, own = [self._nodes[name] for name in self.indicators[factor]], self._nodes[factor]
         weights = self._node_units[nodes] ** 2
-        return float(
-            weights
-            @ self._loadings[nodes, own] ** 2
-            * self._variances[own]
-            / (weights @ self._variances[nodes])
-        )
+        extracted = weights @ self._loadings[nodes, own] ** 2 * self._variances[own]
+        return float(extracted / (weights @ self._variances[nodes]))
 
     def _sum_variance(self, cov: Array, at: Index) -> float:
         """Return the covariance of two sums of these items, whose responses have the cross-covariance `cov`.

@@ -48,27 +48,21 @@ def of_kind(kind: str, parts: MomentSandwich) -> Moments:
 def root_mean_squares(sample: Moments, implied: Moments, setting: Setting) -> dict[str, float]:
     """Average over the moments that the data have; blocks count by their size."""
     explained = [name not in setting.sample.given for name in setting.sample.variables]
-    covered, shares = (
-        setting.sample.covered & np.outer(explained, explained),
-        setting.sample.nobs / setting.sample.total,
-    )
+    covered = setting.sample.covered & np.outer(explained, explained)
+    shares = setting.sample.nobs / setting.sample.total
     variables = diagonal(1.0 * covered).sum(-1)
     elements = (covered.sum((-2, -1)) + variables) / 2
     kinds = {"rmr": raw, "srmr_bentler": bentler, "crmr": bollen, "srmr_mplus": _mplus}
-    cov, mean = (
-        np.array(part) for part in zip(*(kind(sample, implied)[:2] for kind in kinds.values()), strict=True)
-    )
+    residuals = [kind(sample, implied) for kind in kinds.values()]
+    cov, mean = np.array([each.cov for each in residuals]), np.array([each.mean for each in residuals])
     counts = np.array([elements, elements, np.maximum(elements - variables, 1), elements])  # (4, G)
     # As in lavaan, variances add nothing when some variables are ordinal.
     own = (diagonal(cov) ** 2).sum(-1) * (1 if sample.thresholds is None else -1)
     squares = np.maximum((cov**2 * covered).sum((-2, -1)) + own, 0) / 2
-    with_means = np.sqrt((squares + (mean**2).sum(-1)) / (counts + variables * setting.has_means)) @ shares
-    measures = dict(zip(kinds, with_means.tolist(), strict=True))
-    measures |= zip(
-        (f"{name}_nomean" for name in kinds), (np.sqrt(squares / counts) @ shares).tolist(), strict=True
-    )
+    roots = np.sqrt(squares / counts) @ shares
+    without_means = {f"{name}_nomean": root for name, root in zip(kinds, roots.tolist(), strict=True)}
     if sample.thresholds is not None:  # Latent responses have no means of their own.
-        return {"srmr": measures["srmr_bentler_nomean"]} | {
-            k: v for k, v in measures.items() if "nomean" in k
-        }
-    return {"srmr": measures["srmr_bentler"], **measures}
+        return {"srmr": without_means["srmr_bentler_nomean"], **without_means}
+    roots = np.sqrt((squares + (mean**2).sum(-1)) / (counts + variables * setting.has_means)) @ shares
+    with_means = dict(zip(kinds, roots.tolist(), strict=True))
+    return {"srmr": with_means["srmr_bentler"], **with_means, **without_means}
