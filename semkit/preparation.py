@@ -173,16 +173,19 @@ def _from_summary(syntax: Syntax, options: Options, given: Mapping[str, Any]) ->
     blocks = _blocks(syntax, groups, options)
     reason = _states_means(syntax) or ("" if mean is None else "sample_mean was given")
     options = resolve(options, Facts(False, len(blocks), reason, mean is not None))
-    return Inputs(
-        blocks, sample_from_summary(cov, mean, nobs, _wanted(blocks, options), groups), options, columns
-    )
+    sample = sample_from_summary(cov, mean, nobs, _wanted(blocks, options), groups)
+    return Inputs(blocks, sample, options, columns)
 
 
 def _from_partitions(syntax: Syntax, data: Any, options: Options) -> Inputs:
-    refused = [f"{name}=" for name in (*DESIGN_OPTIONS[1:], "aux", "ordered") if getattr(options, name)]
-    refused += [f"missing={options.missing!r}"] * (options.missing not in (None, "listwise"))
-    for what in refused:
-        raise OptionError(f"{what} needs the rows in memory. Remove it, or collect them with data.compute().")
+    by_row = ("cluster", "sampling_weights", "frequency", "aux", "ordered")
+    refused = [f"{name}=" for name in by_row if getattr(options, name)]
+    if options.missing not in (None, "listwise"):
+        refused.append(f"missing={options.missing!r}")
+    if refused:
+        raise OptionError(
+            f"{refused[0]} needs the rows in memory. Remove it, or collect them with data.compute()."
+        )
     columns = Columns(data.columns)
     checks.refuse_label_for_product(syntax, columns)
     labels = group_labels(data, options, block_labels(syntax))

@@ -45,9 +45,8 @@ class Waves:
         Where waves are not aligned, residual variances and time-varying effects are equal by default.
         """
         known: dict[str, Any] = {"covariates": self.covariates, "time_varying": self.time_varying}
-        is_spaced = str(options.get("residuals")).lower() == "autocorrelated" and not isinstance(
-            self.times[0], str
-        )
+        has_shared_times = not isinstance(self.times[0], str)
+        is_spaced = has_shared_times and str(options.get("residuals")).lower() == "autocorrelated"
         if str(options.get("shape")).lower() not in UNTIMED or is_spaced:
             known["times"] = self.times
         if not self.aligned:
@@ -104,8 +103,8 @@ def from_long(
         for name in spread
         for new, part in zip(named[name], by_wave(frame[name], grid), strict=True)
     }
-    for name in [name for name in personal if name in wide][:1]:
-        raise DataError(f"The column {name} has the name that a wave's column would get. Rename it.")
+    if taken := [name for name in personal if name in wide]:
+        raise DataError(f"The column {taken[0]} has the name that a wave's column would get. Rename it.")
     return Waves(
         pd.DataFrame(wide | {name: by_person(frame[name], grid) for name in personal}),
         {name: named[name] for name in values},

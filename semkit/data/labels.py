@@ -42,10 +42,9 @@ def labelled(
 
 
 def _in_order(labels: dict[Any, str]) -> dict[Any, str]:
+    """Among numbers, a letter is one of Stata's missing values."""
     numeric = {code: label for code, label in labels.items() if not isinstance(code, str)}
-    return (
-        dict(sorted(numeric.items())) or labels
-    )  # Among numbers, a letter is one of Stata's missing values.
+    return dict(sorted(numeric.items())) or labels
 
 
 def with_labels(frame: pd.DataFrame, names: str | Sequence[str]) -> pd.DataFrame:

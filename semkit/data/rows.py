@@ -86,15 +86,14 @@ def read_rows(frame: pd.DataFrame, columns: Columns, wanted: Wanted, design: Des
     return Rows(wanted, design, values, excluded, incomplete, gaps, tuple(problems))
 
 
-def split(rows: Rows, listwise: bool) -> tuple[list[Cases], dict[str, float]]:
-    """Return each block's cases, not yet centred, and the number of rows dropped for each reason."""
+def _kept(rows: Rows, listwise: bool) -> tuple[Mask, dict[str, float]]:
+    """Return the rows (n,) that take part, and the number dropped for each reason: the first that applies."""
     design = rows.design
     kept = np.ones(rows.values.shape[1], dtype=bool)
     dropped = {}
     unplaced = {f"no {name}": gaps for name, gaps in design.gaps.items()}
-    for reason, mask in (
-        rows.excluded | unplaced | ({"listwise": rows.incomplete} if listwise else {})
-    ).items():
+    reasons = rows.excluded | unplaced | ({"listwise": rows.incomplete} if listwise else {})
+    for reason, mask in reasons.items():
         lost = kept & mask
         if reason in unplaced and lost.any() and not listwise:
             raise DataError(
@@ -104,6 +103,13 @@ def split(rows: Rows, listwise: bool) -> tuple[list[Cases], dict[str, float]]:
         if count := float(lost.sum() if design.frequency is None else np.nansum(design.frequency[lost])):
             dropped[reason] = count
         kept &= ~mask
+    return kept, dropped
+
+
+def split(rows: Rows, listwise: bool) -> tuple[list[Cases], dict[str, float]]:
+    """Return each block's cases, not yet centred, and the number of rows dropped for each reason."""
+    design = rows.design
+    kept, dropped = _kept(rows, listwise)
     order = np.flatnonzero(kept)
     if design.labels or design.cluster is not None:
         keys = [key[order] for key in (design.cluster, design.group) if key is not None]

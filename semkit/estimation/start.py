@@ -47,9 +47,8 @@ class Start:
         self._structure = structure
         self._layout = layout = structure.layout
         self.values = structure.map.offset + structure.given_moments
-        self._known = np.where(
-            structure.map.varies | structure.derived, np.nan, self.values
-        )  # NaN where free
+        is_open = structure.map.varies | structure.derived
+        self._known = np.where(is_open, np.nan, self.values)  # NaN where free
         blocks, size = len(self.values), len(layout.observed) + len(layout.structural)
         nodes = np.array([layout.nodes[name] for name in layout.observed])
         self._cov = np.tile(np.eye(size), (blocks, 1, 1))
@@ -116,18 +115,13 @@ class Start:
         best = times(root.mT, np.linalg.eigh(root @ across @ across.mT @ root.mT)[1][..., -1])
         fixed = np.nan_to_num(self._known[:, slots])
         along = (fixed * best).sum(-1, keepdims=True)
-        self._set(
-            slots,
-            best * np.divide((fixed**2).sum(-1, keepdims=True), along, np.ones_like(along), where=along != 0),
-        )
+        scale = np.divide((fixed**2).sum(-1, keepdims=True), along, np.ones_like(along), where=along != 0)
+        self._set(slots, best * scale)
         weights = self.values[:, slots]
         row = times(cov[:, :, items], weights)
         row[:, node] = (row[:, items] * weights).sum(-1)
-        cov[:, node], cov[:, :, node], self._mean[:, node] = (
-            row,
-            row,
-            (self._mean[:, items] * weights).sum(-1),
-        )
+        cov[:, node], cov[:, :, node] = row, row
+        self._mean[:, node] = (self._mean[:, items] * weights).sum(-1)
 
     def _factor_sd(self, factor: str, standard: Array, fixed: Array, sd: Array) -> Array:
         """Return the factor's standard deviation (G,), negative if it runs against `standard`."""

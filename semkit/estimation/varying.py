@@ -71,9 +71,8 @@ def cohorts_of(cases: Cases) -> tuple[Cohorts, Cohorts]:
     mean = np.add.reduceat(shares * rows.mean, starts)
     centred = rows.mean - np.repeat(mean, sizes, axis=0)
     cov = np.stack([np.add.reduceat(shares * centred[:, [i]] * centred, starts) for i in range(p)], axis=1)
-    return Cohorts(rows.rows[starts], weights, rows.seen[starts], mean, cov), single_rows(
-        cases, order[~merged]
-    )
+    cohorts = Cohorts(rows.rows[starts], weights, rows.seen[starts], mean, cov)
+    return cohorts, single_rows(cases, order[~merged])
 
 
 class Varying:
@@ -180,11 +179,11 @@ class BlockMisfit:
 
     information = curvature = _refuse
 
-    def stand_in(self, tangent: Tangent) -> None:
-        return None
-
     def __init__(self, value: Array) -> None:
         self.value = value
+
+    def stand_in(self, tangent: Tangent) -> None:
+        return None
 
     @property
     def slope(self) -> Moments:

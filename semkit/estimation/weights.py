@@ -35,12 +35,9 @@ def diagonally_weighted[Squares: LeastSquares](plain: Squares) -> Squares:
 
     The variances ignore clusters, so that clusters change the errors and the test but not the estimates.
     """
-    sample = plain.setting.sample
+    sample, options = plain.setting.sample, plain.setting.options
     independent = replace(sample, cases=tuple(replace(cases, clusters=None) for cases in sample.cases))
-    unclustered, options = (
-        replace(plain, setting=replace(plain.setting, sample=independent)),
-        plain.setting.options,
-    )
+    unclustered = replace(plain, setting=replace(plain.setting, sample=independent))
     if options.se == "none" and options.test == "standard":  # Nothing will ask for the rest of Γ.
         chunks = map(unclustered.influence, range(len(plain.sizes)))
         variances = np.array([sum(np.vecdot(z, z) for z in block) for block in chunks])

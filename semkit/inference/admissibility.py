@@ -64,11 +64,8 @@ def _disordered_thresholds(state: State) -> Iterator[Problem]:
     layout = state.structure.layout
     owners = layout.target[layout.thresholds]
     falling = (np.diff(state.values[:, layout.thresholds]) < 0).any(0) & (np.diff(owners) == 0)
-    if (
-        names := [name for name, node in layout.nodes.items() if node in owners[1:][falling]]
-        if falling.any()
-        else []
-    ):
+    if falling.any():
+        names = [name for name, node in layout.nodes.items() if node in owners[1:][falling]]
         yield Problem(
             f"The thresholds of {listing(names)} are out of order. Check those that are fixed or tied."
         )
@@ -76,14 +73,13 @@ def _disordered_thresholds(state: State) -> Iterator[Problem]:
 
 def _undefined(state: State) -> Iterator[Problem]:
     definitions = state.structure.table.formulas.definitions
-    if definitions:
-        for definition, value in zip(
-            definitions, row_values(state, state.values)[-len(definitions) :], strict=True
-        ):
-            if not np.isfinite(value):
-                yield Problem(
-                    f"{definition} has no finite value at the estimates. Check its roots, logs and ratios."
-                )
+    if not definitions:
+        return
+    values = row_values(state, state.values)[-len(definitions) :]
+    for i in where_true(~np.isfinite(values)):
+        yield Problem(
+            f"{definitions[i]} has no finite value at the estimates. Check its roots, logs and ratios."
+        )
 
 
 def _improper(cov: Array, total: Array, names: Sequence[str], where: str) -> Iterator[Problem]:

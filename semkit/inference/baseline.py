@@ -30,11 +30,8 @@ def fit_baseline(solution: MomentSolution, setting: Setting) -> MomentSolution:
         _independence(model.table, setting.options), model.layout.observed, discrepancy.joint, given
     )
     objective = MomentObjective(structure, discrepancy)
-    start = objective(
-        free_parameters(
-            structure, _read_off(structure, _margins(setting, model.table.roles, discrepancy.joint))
-        )
-    )
+    margins = _margins(setting, model.table.roles, discrepancy.joint)
+    start = objective(free_parameters(structure, _read_off(structure, margins)))
     # For most estimators that start is the solution: no relative change of a parameter would gain anything.
     gain = np.abs(start.gradient) * np.where(start.theta == 0, 1e6, np.abs(start.theta))
     is_solved = (gain <= 1e-12 * discrepancy.unit).all()

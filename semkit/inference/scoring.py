@@ -10,9 +10,7 @@ METHODS = ("regression", "bartlett", "map", "ml", "eap")
 class Request(NamedTuple):
     method: str | None  # One of METHODS, or None for the family's default
     errors: bool  # Whether standard deviations are wanted
-    outcomes: tuple[
-        str, ...
-    ] = ()  # Observed variables, missing in every row, to score in place of the latent
+    outcomes: tuple[str, ...] = ()  # Observed variables, missing in every row, to score in place of factors
     level: int | None = None  # Score this level alone; at level 2, the random intercepts too
 
 

@@ -32,14 +32,8 @@ def _log_means(analysis: Analysis, block: int, names: Sequence[str], theta: Arra
     )
     cov, mean, cases = state.moments.cov[block], state.moments.mean[block], sample.cases[block]
     # A negative binomial's dispersion sits where a residual variance would, and leaves the mean alone.
-    dispersion = np.array(
-        [
-            state.values[block, slot]
-            if (slot := state.structure.layout.slots.get((y, "~~", y))) is not None
-            else 0
-            for y in names
-        ]
-    )
+    slots = (state.structure.layout.slots.get((y, "~~", y)) for y in names)
+    dispersion = np.array([0.0 if slot is None else state.values[block, slot] for slot in slots])
     across = cov[np.ix_(at, given)]
     slopes = across @ symmetric_inverse(cov[np.ix_(given, given)]) if len(given) else across
     variance = diagonal(cov)[at] - dispersion - (slopes * across).sum(1)

@@ -37,9 +37,8 @@ def summary(analysis: Analysis) -> Summary:
     if analysis.solution.converged:
         sections += [*fit_sections(analysis), *analysis.sections()]
     ratios = ratio_sections(analysis) if analysis.solution.converged else ()
-    return Summary.of(
-        [*sections, *(analysis.parameter_sections() or (*parameter_sections(analysis), *ratios))]
-    )
+    sections += analysis.parameter_sections() or [*parameter_sections(analysis), *ratios]
+    return Summary.of(sections)
 
 
 def _problems(analysis: Analysis) -> Iterator[Section]:

@@ -93,26 +93,19 @@ def trajectory(analysis: Analysis, process: Process, block: int, times: Sequence
             raise OptionError("Each row has its own times, from data(). Remove times=.")
         rows = np.where(np.isnan(own_times + values), np.nan, [own_times, values])
         grid, curve = _along_rows(analysis, block, factors, waves, rows[0], means, at_waves)
-        return Trajectory(
-            process.outcomes,
-            with_errors(analysis, block, grid, curve),
-            _binned(rows, weights),
-            rows,
-            None,
-            True,
-            False,
-        )
+        fitted, binned = with_errors(analysis, block, grid, curve), _binned(rows, weights)
+        return Trajectory(process.outcomes, fitted, binned, rows, ticks=None, is_timed=True, is_ordinal=False)
     stated = _shared_times(factors, waves) if times is None else np.array(times, dtype=float)
     ticks = np.arange(1.0, len(waves) + 1) if stated is None else stated
     observed = available_moments(values, weights)[0] if values.size else sample.mean[block, positions]
     return Trajectory(
         process.outcomes,
-        with_errors(analysis, block, *_through(ticks, at_waves)),
-        np.empty((2, 0)) if is_ordinal else np.array([ticks, observed]),
-        np.array(np.broadcast_arrays(ticks[:, None], values)),
-        ticks,
-        stated is not None,
-        is_ordinal,
+        curve=with_errors(analysis, block, *_through(ticks, at_waves)),
+        means=np.empty((2, 0)) if is_ordinal else np.array([ticks, observed]),
+        rows=np.array(np.broadcast_arrays(ticks[:, None], values)),
+        ticks=ticks,
+        is_timed=stated is not None,
+        is_ordinal=is_ordinal,
     )
 
 
