@@ -89,7 +89,7 @@ def test_text_follows_its_stated_order(bfi):
 
 def test_a_category_empty_in_one_group_is_named(bfi):
     data = bfi.assign(N1=bfi["N1"].mask((bfi["N1"] == 3) & (bfi["gender"] == 1), 2))
-    with pytest.raises(semkit.DataError, match=r"N1 .*category 3 .*(group|gender) 1\b.*Merge.*all groups"):
+    with pytest.raises(semkit.DataError, match=r"N1 .*category 3 .*gender 1\b.*Merge.*all groups"):
         semkit.cfa(NEUROTICISM, data, ordered=True, group="gender")
 
 

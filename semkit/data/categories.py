@@ -49,9 +49,12 @@ def ranks(column: pd.Series[Any]) -> Array:
 
 
 def encode(
-    blocks: Sequence[Cases], row: int, column: pd.Series[Any], groups: tuple[Hashable, ...]
+    blocks: Sequence[Cases], row: int, column: pd.Series[Any], places: Sequence[str]
 ) -> tuple[Hashable, ...]:
-    """Replace one row of the blocks' values by codes, and return the categories that occur, in order."""
+    """Replace one row of the blocks' values by codes, and return the categories that occur, in order.
+
+    With `places`, which say where each block is, every block must have every category.
+    """
     found = [np.unique(cases.values[row]) for cases in blocks]
     levels = np.unique(np.concatenate(found))
     levels = levels[~np.isnan(levels)]
@@ -59,16 +62,13 @@ def encode(
     is_labelled = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
     labels = column.cat.categories[levels.astype(int)].tolist() if is_labelled else levels.tolist()
     _require_ordinal(str(column.name), levels, labels)
-    for block, (cases, present) in enumerate(zip(blocks, found, strict=True)):
-        if (
-            empty := [label_text(labels[i]) for i in np.flatnonzero(~np.isin(levels, present))]
-            if groups
-            else []
-        ):
+    for where, present in zip(places, found, strict=False):
+        if empty := [label_text(labels[i]) for i in np.flatnonzero(~np.isin(levels, present))]:
             raise DataError(
-                f"{column.name} has no case in category {listing(empty)} in group {groups[block]}, so its "
-                "thresholds cannot be compared across groups. Merge it with a neighbour in all groups."
+                f"{column.name} has no case in category {listing(empty)}{where}, so its thresholds cannot "
+                "be compared across groups. Merge it with a neighbour in all groups."
             )
+    for cases in blocks:
         values = cases.values[row]
         values[:] = np.where(np.isnan(values), np.nan, np.searchsorted(levels, values))
     return tuple(labels)

@@ -20,6 +20,7 @@ DESIGN_OPTIONS = ("group", "cluster", "sampling_weights", "frequency")
 class Design:
     """Arrays are (n,), over all rows of the data."""
 
+    group_column: str | None
     labels: tuple[Hashable, ...]  # Empty without groups
     group: Index
     cluster: Index | None
@@ -49,7 +50,7 @@ def read_design(frame: pd.DataFrame, columns: Columns, options: Options, order: 
         group, labels = _groups(given["group"], options.group_label, order)
         excluded["not in group_label"] = (group < 0) & ~gaps[str(given["group"].name)]
     cluster = pd.factorize(given["cluster"])[0] if "cluster" in given else None
-    return Design(labels, group, cluster, weights, frequency, excluded, gaps)
+    return Design(options.group, labels, group, cluster, weights, frequency, excluded, gaps)
 
 
 def _weights(column: pd.Series[Any], option: str) -> Array:

@@ -29,7 +29,8 @@ def ordinal_sample(
         rows = replace(rows, excluded=rows.excluded | {"only covariates": ~answered})
     _require_supported(rows, ordinal, given, listwise)
     all_cases, dropped = split(rows, listwise)
-    categories = {name: encode(all_cases, names.index(name), ordinal[name], groups) for name in ordinal}
+    places = [in_group(groups, block, rows.design.group_column) for block in range(len(groups))]
+    categories = {name: encode(all_cases, names.index(name), ordinal[name], places) for name in ordinal}
     blocks, statistics = _summarised(all_cases, names, categories, given, groups)
     sample = assembled(rows, blocks, dropped, part_moments(rows, all_cases))
     problems = (*sample.problems, *doubtful_categories(categories))

@@ -130,6 +130,8 @@ class Sample:
         return bool((self.covered == (self.present[:, None] & self.present[..., None])).all())
 
 
-def in_group(groups: tuple[Hashable, ...], block: int) -> str:
-    """Say in a message which group is meant, if there are several."""
-    return f" in group {groups[block]}" if groups else ""
+def in_group(groups: tuple[Hashable, ...], block: int, column: str | None = None) -> str:
+    """Say in a message which group is meant, if there are several. Its column tells it from other codes."""
+    if not groups:
+        return ""
+    return f" in the group with {column} {groups[block]}" if column else f" in group {groups[block]}"
