@@ -52,6 +52,22 @@ def test_bounds_hold_a_negative_variance_at_zero(hs):
     assert any("x3 ~~ x3 > 0" in text for text in fit.problems)
 
 
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ("g ~~ upper(0)*g", "The variance of g is zero, yet it covaries with f."),
+        ("x4 ~~ 0*x4 + x1", "The residual variance of x4 is zero, yet it covaries with x1."),
+    ],
+)
+def test_a_zero_variance_that_covaries_is_named_with_its_partner(hs, more, message, unit):
+    model = f"f =~ x1 + x2 + x3; g =~ x4 + 1*x5 + 1*x6; {more}"
+    with pytest.warns(semkit.SemkitWarning):
+        fit = semkit.cfa(model, hs.filter(like="x") * unit)
+    (improper,) = (text for text in fit.problems if "improper" in text)
+    assert improper.startswith(message)
+
+
 def test_a_nonlinear_equality_can_set_the_scale(hs):
     fit = semkit.cfa("f =~ NA*x1 + a*x1 + b*x2 + c*x3 + x4; a^2 + b^2 + c^2 == 1", hs)
     marked = semkit.cfa("f =~ x1 + x2 + x3 + x4", hs)

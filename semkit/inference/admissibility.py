@@ -7,10 +7,11 @@ import numpy as np
 from semkit.algebra.dense import (
     Array,
     Mask,
+    behind_singularity,
     correlation,
     diagonal,
     log_determinant,
-    null_directions,
+    outer,
     plus_diagonal,
     where_true,
 )
@@ -19,6 +20,8 @@ from semkit.graph.table import Status
 from semkit.inference.delta import row_values
 from semkit.lisrel.structure import State
 from semkit.messages import Problem, listing
+
+_HAIR = 1e-9  # The share of a variable's total variance that counts as none
 
 
 def is_proper(state: State) -> Mask:
@@ -40,7 +43,7 @@ def _covariances(state: State) -> Iterator[tuple[Array, Array, list[str], Mask]]
         kept = [i for i, name in enumerate(names) if name not in table.roles[0].auxiliary]
         cov, total = cov.take(kept, -2).take(kept, -1), total[..., kept]
         # Variances at zero are proper, so a hair is added before the test.
-        proper = np.isfinite(log_determinant(plus_diagonal(cov, 1e-9 * total + 1e-300)))
+        proper = np.isfinite(log_determinant(plus_diagonal(cov, _HAIR * total + 1e-300)))
         yield cov, total, [names[i] for i in kept], proper
 
 
@@ -83,31 +86,46 @@ def _undefined(state: State) -> Iterator[Problem]:
 
 
 def _improper(cov: Array, total: Array, names: Sequence[str], where: str) -> Iterator[Problem]:
-    variances = diagonal(cov)
-    negative = where_true(variances < -1e-9 * total)
-    for i in negative:
-        kind = "variance" if np.isclose(-variances[i], total[i]) else "residual variance"
+    """Each variable is blamed once: for its variance, or else for its correlations."""
+    variances, hair = diagonal(cov), _HAIR * total
+    for i in where_true(variances < -hair):
         yield Problem(
-            f"The {kind} of {names[i]}{where} is negative ({_rounded(variances[i])}). The solution is "
-            "improper. Unless it was fixed so, the model may be misspecified, or the sample too small."
+            f"The {_kind(variances[i], total[i])} of {names[i]}{where} is negative "
+            f"({_rounded(variances[i])}). The solution is improper. Unless it was fixed so, the model may be "
+            "misspecified, or the sample too small."
         )
-    kept = np.setdiff1d(np.arange(len(names)), negative)
-    names, cov = [names[i] for i in kept], cov[np.ix_(kept, kept)]
-    scaled = correlation(plus_diagonal(cov, 1e-9 * total[kept]))
-    beyond = np.argwhere(np.triu(np.abs(scaled) > 1 + 1e-9, 1))
+    excessive = (cov**2 > outer(variances + hair)) & (variances >= -hair) & ~np.eye(len(cov), dtype=bool)
+    for i in where_true((np.abs(variances) <= hair) & excessive.any(1)):
+        partners = listing(names[j] for j in where_true(excessive[i]))
+        yield Problem(
+            f"The {_kind(variances[i], total[i])} of {names[i]}{where} is zero, yet it covaries with "
+            f"{partners}. The solution is improper: what does not vary cannot covary. Fix those covariances "
+            "at 0 too."
+        )
+    kept = where_true(variances > hair)
+    scaled = correlation(plus_diagonal(cov, hair)[np.ix_(kept, kept)])
+    yield from _improper_correlations(scaled, [names[i] for i in kept], where)
+
+
+def _improper_correlations(correlations: Array, names: Sequence[str], where: str) -> Iterator[Problem]:
+    beyond = np.argwhere(np.triu(np.abs(correlations) > 1 + _HAIR, 1))
     for i, j in beyond:
-        size = f"is {scaled[i, j]:.3f}" if abs(scaled[i, j]) < 1e3 else "has no finite value"
+        size = f"is {correlations[i, j]:.3f}" if abs(correlations[i, j]) < 1e3 else "has no finite value"
         yield Problem(
             f"The correlation of {names[i]} and {names[j]}{where} {size}, outside -1 to 1. The solution "
             "is improper: the two may not be distinct."
         )
-    weights = np.linalg.norm(null_directions(scaled, -1e-9), axis=1)
-    if weights.any() and not len(beyond):
-        involved = listing(names[i] for i in where_true(weights > 0.3 * weights.max()))
+    involved = [names[i] for i in behind_singularity(correlations, -_HAIR, share=0.3)]
+    if involved and not len(beyond):
+        among = f"among {listing(involved)}" if len(involved) > 1 else f"of {involved[0]} with the others"
         yield Problem(
-            f"The covariances among {involved}{where} are not positive definite. The solution is improper: "
+            f"The covariances {among}{where} are not positive definite. The solution is improper: "
             "one of them may be redundant given the others."
         )
+
+
+def _kind(variance: float, total: float) -> str:
+    return "variance" if np.isclose(abs(variance), total, atol=0) else "residual variance"
 
 
 def _rounded(value: float) -> str:
