@@ -25,7 +25,7 @@ from semkit.fitting import ModelLike, cfa
 from semkit.graph.table import ParameterTable, Status
 from semkit.inference.moments import MomentAnalysis, of_moments
 from semkit.inference.score import release_tests
-from semkit.ladder_steps import Step, steps_after
+from semkit.ladder_steps import Step, refuse_curve, steps_after
 from semkit.messages import listing
 from semkit.model import Model
 from semkit.options import FitOptions, read_options
@@ -51,6 +51,7 @@ def invariance(
     if not isinstance(alpha, float) or not 0 < alpha < 1:
         raise OptionError(f"alpha must be a level between 0 and 1, such as 0.05, not {alpha!r}.")
     model = model if isinstance(model, Model) else Model(model)
+    refuse_curve(model)
     frame = None if data is None else as_frame(data)
 
     def fit(step: Step, freed: Sequence[str]) -> Fit:

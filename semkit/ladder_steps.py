@@ -6,6 +6,7 @@ from typing import NamedTuple
 from semkit.errors import ModelError, OptionError
 from semkit.fit import Fit
 from semkit.graph.blocks import block_labels
+from semkit.graph.checks import curves_without_means
 from semkit.graph.groups import kind_of
 from semkit.graph.table import Status
 from semkit.messages import listing
@@ -18,6 +19,17 @@ _STEPS = {"thresholds": "thresholds", "metric": "loadings", "scalar": "intercept
 class Step(NamedTuple):
     model: Model
     equal: tuple[str, ...]  # In group_equal's words
+
+
+def refuse_curve(model: Model) -> None:
+    """The steps take the defaults of cfa(), which would hold a curve's means at zero."""
+    if curves := curves_without_means(model.syntax):
+        level, slope = curves[0]
+        raise ModelError(
+            f"invariance() tests a measurement model, but {level} and {slope} look like a growth model. Fit "
+            "it with growth(), with and without group_equal=, and compare() the fits. If it is none, state "
+            f"the means of both factors, as in {quoted(level)} + {quoted(slope)} ~ 0*1."
+        )
 
 
 def steps_after(configural: Fit) -> tuple[dict[str, Step], list[str]]:

@@ -439,7 +439,9 @@ def _invariance(kind):
     kind = kind.unlabelled
     if not kind.model:
         raise NotApplicable
-    ladder = semkit.invariance(kind.model, kind.data, group="half", **kind.options)
+    # The ladder has the defaults of cfa(), so a curve states its means.
+    means = "; i + s ~ 1; y1 + y2 + y3 ~ 0*1" if kind.call is semkit.growth else ""
+    ladder = semkit.invariance(kind.model + means, kind.data, group="half", **kind.options)
     tested = ladder.table[ladder.table["df_diff"] > 0]
     assert len(tested)
     assert tested["pvalue"].between(0, 1).all()

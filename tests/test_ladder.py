@@ -123,6 +123,43 @@ def test_a_ladder_that_holds_says_so():
         result.score_tests()
 
 
+WAVES = ["x4", "x5", "x6"]
+OWN_TIMES = "i =~ 1*x4 + 1*x5 + 1*x6; s =~ data(x1)*x4 + data(x2)*x5 + data(x3)*x6"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        semkit.templates.latent_curve(WAVES),
+        semkit.templates.latent_curve(WAVES, shape="basis"),
+        semkit.templates.latent_curve(WAVES, categories=3),
+        semkit.templates.second_order_curve([["x1", "x2"], ["x4", "x5"], ["x7", "x8"]]),
+        "i =~ x4 + 1*x5 + 1*x6; s =~ 0*x4 + 1*x5 + 2*x6",
+        OWN_TIMES,
+    ],
+    ids=["linear", "basis", "ordinal", "second order", "default marker", "own times"],
+)
+def test_a_curve_is_refused_before_any_step_is_fitted(model):
+    with pytest.raises(semkit.ModelError, match=r"i and s look like a growth model.*growth\(\)"):
+        semkit.invariance(model, HS, group="school")
+
+
+def test_a_curve_that_states_its_means_is_fitted_as_growth_fits_it():
+    curve = "i =~ 1*x4 + 1*x5 + 1*x6; s =~ 0*x4 + 1*x5 + 2*x6; s ~~ 0*s + 0*i"
+
+    ladder = semkit.invariance(f"{curve}; i + s ~ 1; x4 + x5 + x6 ~ 0*1", HS, group="school")
+
+    strict = semkit.growth(curve, HS, group="school", group_equal="residuals").fit_measures()
+    assert ladder.table.loc["strict", ["chisq", "df"]].tolist() == pytest.approx(
+        strict[["chisq", "df"]].tolist()
+    )
+
+
+def test_a_curve_with_own_times_is_also_told_from_a_factor_model():
+    with pytest.warns(semkit.SemkitWarning, match="i and s look like a growth model"):
+        semkit.cfa(f"{OWN_TIMES}; s ~~ 0*s + 0*i", HS)
+
+
 def test_summary_statistics_climb_the_same_ladder():
     groups = dict(list(HS.groupby("school")[[f"x{i}" for i in range(1, 10)]]))
     summaries = {

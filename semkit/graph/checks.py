@@ -11,6 +11,9 @@ from semkit.messages import Problem, listing
 from semkit.syntax.expressions import names_in
 from semkit.syntax.statements import Syntax, canonical, spelled
 
+# By factor, then by indicator: a fixed value, the source of data(), or None if free
+type _Loadings = dict[str, dict[str, float | str | None]]
+
 
 def refuse_label_for_product(syntax: Syntax, columns: Container[str]) -> None:
     """`y ~ x*z` is an interaction in R's formulas, but here it labels a path and drops x."""
@@ -119,23 +122,39 @@ def _unrelated_predictors(roles: Roles, rows: Sequence[Parameter]) -> Iterator[P
 
 
 def _growth_without_means(roles: Roles, rows: Sequence[Parameter]) -> Iterator[Problem]:
-    loadings = {
-        (row.lhs, row.rhs): row.value for row in rows if row.op == "=~" and row.status is Status.FIXED
-    }
-    fixed = {f: [loadings.get((f, y)) for y in ys] for f, ys in roles.indicators.items() if len(ys) > 2}
-    levels = [f for f, values in fixed.items() if set(values) == {1.0}]
-    slopes = [f for f, values in fixed.items() if len(set(values) - {None}) > 1]
+    fixed = {(r.lhs, r.rhs): r.data or r.value for r in rows if r.op == "=~" and r.status is Status.FIXED}
+    loadings = {f: {y: fixed.get((f, y)) for y in names} for f, names in roles.indicators.items()}
     stated = {row.lhs for row in rows if row.op == "~1" and (row.line or row.status is Status.FIXED)}
     stated.update(name for name in roles.linked if name in roles.thresholds)
-    for level in levels:
-        waves = set(roles.indicators[level])
-        for slope in slopes:
-            if waves.issuperset(roles.indicators[slope]) and waves.isdisjoint(stated):
-                yield Problem(
-                    f"{level} and {slope} look like a growth model, but their means are not estimated: the "
-                    "indicators' own means absorb the trend. To model growth, fit it with semkit.growth()."
-                )
-                return
+    for level, slope in _curves(loadings):
+        if stated.isdisjoint(loadings[level]):
+            yield Problem(
+                f"{level} and {slope} look like a growth model, but their means are not estimated: the "
+                "indicators' own means absorb the trend. To model growth, fit it with semkit.growth()."
+            )
+            return
+
+
+def curves_without_means(syntax: Syntax) -> list[tuple[str, str]]:
+    """Return the levels and slopes of curves whose means the text leaves to the defaults of growth()."""
+    loadings: _Loadings = {}
+    for s in syntax.statements:
+        if s.op == "=~" and s.rhs:
+            own, setting = loadings.setdefault(s.lhs, {}), s.settings[0]
+            is_marker = next(iter(own), s.rhs) == s.rhs and setting.fixed is None and not setting.free
+            own[s.rhs] = setting.data or (1.0 if is_marker else setting.fixed)
+    stated = {s.lhs for s in syntax.statements if s.op == "~1"}
+    return [curve for curve in _curves(loadings) if not stated.issuperset(curve)]
+
+
+def _curves(loadings: _Loadings) -> list[tuple[str, str]]:
+    """Pair each level, whose loadings are all 1, with the slopes that give its waves different times."""
+    long = {factor: own for factor, own in loadings.items() if len(own) > 2}
+    levels = [factor for factor, own in long.items() if set(own.values()) == {1.0}]
+    slopes = [factor for factor, own in long.items() if len(set(own.values()) - {None}) > 1]
+    return [
+        (level, slope) for level in levels for slope in slopes if long[slope].keys() <= long[level].keys()
+    ]
 
 
 def _means_held_at_zero(roles: Roles, rows: Sequence[Parameter]) -> Iterator[Problem]:
