@@ -45,12 +45,8 @@ class BlockEffects:
     pairs: Index  # (2, J), likewise
     paths: Index  # (P, longest), their arrows, padded with E
     owners: Index  # (P,), the pair of each path
-    loops: tuple[
-        tuple[Index, Mask], ...
-    ]  # Each feedback loop's variables, and the pairs (J,) that it touches
-    order: (
-        Index  # (R,), positions among the direct, indirect, total and feedback (J each) and specific values
-    )
+    loops: tuple[tuple[Index, Mask], ...]  # Each feedback loop's variables, and the pairs (J,) it touches
+    order: Index  # (R,), positions among the direct, indirect, total, feedback (J each) and specific values
 
     def __call__(self, coefficients: Array) -> Array:
         """(..., E) to (..., R). An effect through a loop that does not die out is NaN."""

@@ -123,7 +123,7 @@ class _Scorer:
         """Each order of factors is scored in turn, with the disturbances of those below it as errors."""
         result = np.full((2, len(residuals), len(self._nodes)), np.nan)
         orders, structural = factor_orders(self._roles), self._layout.structural
-        indicators = {name for names in self._roles.indicators.values() for name in names}
+        indicators = set(self._roles.measuring)
         wanted = np.array([orders.get(name, 1) for name in self._names])
         variances = implied.variances()[..., self._nodes]
         for order in np.unique(wanted).tolist():

@@ -20,6 +20,8 @@ from semkit.graph.paths import arrow
 from semkit.graph.table import ParameterTable, Status
 from semkit.syntax.statements import Key
 
+type _Operators = np.ndarray[tuple[int], np.dtype[np.str_]]
+
 
 class Matrices(NamedTuple):
     """The model for p observed and m structural variables, with any leading axes."""
@@ -42,7 +44,7 @@ class Layout:
     nodes: dict[str, int]  # An observed variable that stands in the structural part has its node there.
     slots: dict[Key, int]
     moving: int  # k: the first k slots depend on the free parameters in some block.
-    ops: np.ndarray[tuple[int], np.dtype[np.str_]]  # (K,)
+    ops: _Operators  # (K,)
     target: Index  # (K,), the node of the cell's row
     source: Index  # (K,), the node of its column; for an intercept, the target again
     cells: Index  # (2, K), positions in the flat storage of the matrices
@@ -93,41 +95,33 @@ def layout_of(table: ParameterTable, observed: tuple[str, ...]) -> Layout:
     source, target = np.array([(nodes[a], nodes[b]) for a, b in ends], dtype=np.intp).T
     ops = np.array([op for _, op, _ in keys])
     is_cov = ops == "~~"
-    cells = _cells(
-        ops,
-        np.array([target, np.where(is_cov, source, target)]),
-        np.array([source, np.where(is_cov, target, source)]),
-        p,
-        m,
-    )
-    unit = np.array([i * m + nodes[name] - p for i, name in enumerate(observed) if nodes[name] >= p], np.intp)
-    slots = {key: i for i, key in enumerate(keys)}
-    both = np.where((ops == "|") | (ops == "~*~"), -1, cells)
-    cuts = np.array(
-        sorted(
-            (observed.index(y), int(t[1:]), i) for (y, op, t), i in slots.items() if op == "|" and t != "g"
-        ),
-        np.intp,
-    )
+    # Each slot's cell and its mirror image, which is the cell again unless it is a covariance
+    row = np.array([target, np.where(is_cov, source, target)])
+    column = np.array([source, np.where(is_cov, target, source)])
+    unit_loadings = [i * m + nodes[name] - p for i, name in enumerate(observed) if nodes[name] >= p]
     return Layout(
-        observed,
-        (*eta, *xi),
-        len(eta),
-        nodes,
-        slots,
-        len(moving),
-        ops,
-        target,
-        source,
-        both,
-        unit,
-        cuts.reshape(-1, 3)[:, 2],
+        observed=observed,
+        structural=(*eta, *xi),
+        endogenous=len(eta),
+        nodes=nodes,
+        slots={key: i for i, key in enumerate(keys)},
+        moving=len(moving),
+        ops=ops,
+        target=target,
+        source=source,
+        cells=np.where((ops == "|") | (ops == "~*~"), -1, _cells(ops, row, column, p, m)),
+        unit_loadings=np.array(unit_loadings, np.intp),
+        thresholds=_threshold_slots(keys, observed),
     )
 
 
-def _cells(
-    ops: np.ndarray[tuple[int], np.dtype[np.str_]], row: Index, column: Index, p: int, m: int
-) -> Index:
+def _threshold_slots(keys: list[Key], observed: tuple[str, ...]) -> Index:
+    """By variable, then by number. A guessing parameter, y | g, is none."""
+    cuts = ((observed.index(y), int(t[1:]), i) for i, (y, op, t) in enumerate(keys) if op == "|" and t != "g")
+    return np.array([slot for *_, slot in sorted(cuts)], np.intp)
+
+
+def _cells(ops: _Operators, row: Index, column: Index, p: int, m: int) -> Index:
     loadings, paths, disturbance_cov, residual_cov, nu, alpha, _ = _storage(p, m)[1]
     inner = (row - p) * m + column - p
     is_cov, is_intercept = ops == "~~", ops == "~1"
