@@ -56,9 +56,8 @@ class Incomplete:
         cases, tangent = self._cases[block], tangent.of_block(block)
 
         def casewise(start: int, stop: int) -> Array:
-            return self.rowwise(moments, (block,), Patterns(cases.values[:, start:stop].T, None)).scores(
-                tangent
-            )
+            patterns = Patterns(cases.values[:, start:stop].T, None)
+            return self.rowwise(moments, (block,), patterns).scores(tangent)
 
         return cases.by_unit(casewise, len(tangent.pairs.a) // 8)  # Each chunk has a set-up to pay for.
 
@@ -86,11 +85,9 @@ class Incomplete:
     def gamma(self) -> Array:
         """The asymptotic covariance of the saturated moments, (G, d, d)."""
         inverse = self._unrestricted_inverse
-        return (
-            inverse
-            if self.setting.options.test == "standard"
-            else inverse @ self._unrestricted_meat @ inverse
-        )
+        if self.setting.options.test == "standard":
+            return inverse
+        return inverse @ self._unrestricted_meat @ inverse
 
     @cached_property
     def _complete_weights(self) -> Array:

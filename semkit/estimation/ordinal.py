@@ -129,12 +129,12 @@ class OrdinalSquares(LeastSquares):
         normal = np.array([weigh(part) for weigh, part in zip(weighers, jacobian, strict=True)])
         trace = np.array([gamma.trace(weigh) for gamma, weigh in zip(self.gammas, weighers, strict=True)])
         return CompleteFit(
-            value,
-            trace,
-            jacobian.mT @ jacobian,
-            at.meat,
-            at.spread.mT @ normal,
-            jacobian.mT @ normal,
+            value=value,
+            trace=trace,
+            information=jacobian.mT @ jacobian,
+            meat=at.meat,
+            mixed=at.spread.mT @ normal,
+            normal=jacobian.mT @ normal,
         )
 
     def _normal_weights(self, precision: Array, root: Array) -> Callable[[Array], Array]:
@@ -160,11 +160,8 @@ class OrdinalSquares(LeastSquares):
 def unweighted(setting: Setting) -> OrdinalSquares:
     sample, statistics = setting.sample, LatentResponses(setting)
     y, (blocks, p) = statistics.outcomes, sample.mean.shape
-    cov, mean, slopes = (
-        np.zeros((blocks, p, p)),
-        np.zeros((blocks, p)),
-        np.zeros((blocks, p, len(sample.given))),
-    )
+    cov, mean = np.zeros((blocks, p, p)), np.zeros((blocks, p))
+    slopes = np.zeros((blocks, p, len(sample.given)))
     for block, latent in enumerate(sample.latent):
         cov[block, y[:, None], y], mean[block, y], slopes[block, y] = latent.cov, latent.mean, latent.slopes
     thresholds = np.array([latent.thresholds for latent in sample.latent])
