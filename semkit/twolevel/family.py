@@ -12,7 +12,7 @@ from semkit.data.rows import Rows
 from semkit.data.sample import Sample
 from semkit.errors import DataError, OptionError
 from semkit.estimation.setting import Setting
-from semkit.estimators import Facts, resolve
+from semkit.estimators import Facts, resolve_rowwise, rowwise_conflicts
 from semkit.graph import checks
 from semkit.graph.build import refuse_unsupported
 from semkit.graph.groups import idle_requests
@@ -68,12 +68,7 @@ def _resolved(options: Options, facts: Facts, has_slopes: bool) -> Options:
     """Resolve as for full-information ML. The model, not a sandwich, accounts for the clusters."""
     refused = {
         "ordinal variables": (facts.ordinal, "Pass ordered=False to treat numbers as continuous."),
-        f"estimator={options.estimator!r}": (
-            options.estimator not in (None, "ML", "MLR", "MLF"),
-            "Choose ML, MLR or MLF.",
-        ),
-        "missing='pairwise'": (options.missing == "pairwise", "Use 'fiml' or 'listwise'."),
-        "likelihood='wishart'": (options.likelihood == "wishart", "Remove it."),
+        **rowwise_conflicts(options),
         "conditional_x=True": (options.conditional_x, "Remove it."),
         "aux=": (options.aux, "Add those variables to the model, with free covariances."),
         "sampling_weights=": (options.sampling_weights, "Remove it, or fit one level with cluster=."),
@@ -86,11 +81,9 @@ def _resolved(options: Options, facts: Facts, has_slopes: bool) -> Options:
     for what, (is_used, remedy) in refused.items():
         if is_used:
             raise OptionError(f"A model with level: blocks does not go with {what}. {remedy}")
-    resolved = resolve(
-        replace(options, missing="fiml", cluster=None), facts._replace(states_means="two levels need means")
-    )
-    missing = options.missing or ("fiml" if facts.gaps else None)
-    return replace(resolved, missing=missing, cluster=options.cluster, discrepancy="twolevel")
+    facts = facts._replace(states_means="two levels need means")
+    resolved = resolve_rowwise(replace(options, cluster=None), facts, "twolevel")
+    return replace(resolved, cluster=options.cluster)
 
 
 def _require_slope_covariates(rows: Rows, slopes: Sequence[Slope], options: Options) -> None:
