@@ -305,7 +305,7 @@ def test_a_category_may_be_empty_in_a_group_that_shares_its_thresholds():
     data = rows().assign(o1=lambda d: d.o1.mask((d.site == "north") & (d.o1 == 1), 0))
     model, options = "f =~ b1 + b2 + b3 + o1", MML | {"ordered": True, "group": "site"}
 
-    with pytest.raises(DataError, match="o1 has no case in category 1 in group north"):
+    with pytest.raises(DataError, match="o1 has no case in category 1 in the group with site north"):
         semkit.cfa(model, data, **options)
     assert (
         semkit.cfa(model, data, **options, group_equal=["loadings", "thresholds"]).fit_measures()["npar"]

@@ -67,7 +67,7 @@ def fitted(
     problems: list[Problem],
 ) -> MarginalAnalysis:
     objective, rough = objective_for(table, families, sample, options)
-    _require_categories(objective.structure, families, sample)
+    _require_categories(objective.structure, families, sample, options.group)
     solution = _solved(objective, rough, options.max_iter)
     setting = Setting.of(table, sample, options)
     return MarginalAnalysis(
@@ -125,7 +125,9 @@ def require_cells(structure: Structure, cells: int, of: str, remedy: str) -> Non
         )
 
 
-def _require_categories(structure: Structure, families: Mapping[str, Family], sample: Sample) -> None:
+def _require_categories(
+    structure: Structure, families: Mapping[str, Family], sample: Sample, group: str | None
+) -> None:
     """A category that is empty in a group has no finite parameter there, unless the groups share it."""
     if not sample.groups:
         return
@@ -141,8 +143,8 @@ def _require_categories(structure: Structure, families: Mapping[str, Family], sa
                     keys = [(category_name(name, label_text(labels[max(k, 1)])), "~1", "")]
                 if any((block, key) in own for key in keys):
                     raise DataError(
-                        f"{name} has no case in category "
-                        f"{label_text(labels[k])}{in_group(sample.groups, block)}, so its thresholds have "
-                        "no estimates there. Merge it with a neighbour in all groups, or hold the "
-                        "thresholds equal across groups."
+                        f"{name} has no case in category {label_text(labels[k])}"
+                        f"{in_group(sample.groups, block, group)}, so its thresholds have no estimates "
+                        "there. Merge it with a neighbour in all groups, or hold the thresholds equal "
+                        "across groups."
                     )
