@@ -7,13 +7,13 @@ from typing import Any, Unpack
 import pandas as pd
 
 from semkit.data.design import DESIGN_OPTIONS
+from semkit.data.files import DataLike, as_frame
 from semkit.errors import ModelError, OptionError
 from semkit.fit import Fit
 from semkit.fitting import ModelLike, fit_as
 from semkit.messages import listing
 from semkit.model import Model
 from semkit.options import FitOptions, one_of
-from semkit.preparation import DataLike, as_frame
 from semkit.syntax.printer import quoted, unparse
 from semkit.syntax.statements import Setting
 

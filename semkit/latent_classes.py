@@ -5,13 +5,13 @@ from typing import Any, Unpack
 
 import pandas as pd
 
+from semkit.data.files import DataLike, as_frame
 from semkit.errors import OptionError
 from semkit.fit import Fit
 from semkit.fitting import fit_as
 from semkit.irt import other_columns
 from semkit.marginal.families import MEMBERSHIP
 from semkit.options import FitOptions, one_of
-from semkit.preparation import DataLike, as_frame
 from semkit.syntax.printer import quoted
 
 Names = str | Sequence[str] | None

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 import pandas as pd
 
 from semkit.data.design import DESIGN_OPTIONS
+from semkit.data.files import DataLike, as_frame
 from semkit.errors import OptionError
 from semkit.fit import Fit
 from semkit.fitting import fit_as
@@ -20,7 +21,6 @@ from semkit.markov.panel import NAME, Panel
 from semkit.messages import listing
 from semkit.mixture.family import require_likelihood
 from semkit.options import FitOptions, flag, one_of, read_options
-from semkit.preparation import DataLike, as_frame
 from semkit.syntax.printer import quoted
 
 _OPTIONS = (

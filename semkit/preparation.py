@@ -10,8 +10,7 @@ from semkit.algebra.dense import diagonal
 from semkit.data.categories import ordinal_columns
 from semkit.data.columns import Columns
 from semkit.data.design import DESIGN_OPTIONS, read_design
-from semkit.data.files import DataLike as DataLike
-from semkit.data.files import as_frame as as_frame
+from semkit.data.files import DataLike, as_frame
 from semkit.data.frames import sample_from_rows
 from semkit.data.ordinal import ordinal_sample
 from semkit.data.partitions import group_labels, is_partitioned, sample_from_partitions

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 import pandas as pd
 
 from semkit.comparison import compare_nested
+from semkit.data.files import DataLike
 from semkit.errors import ConvergenceError, IdentificationError, OptionError, SemkitWarning
 from semkit.exploratory.items import items_of
 from semkit.exploratory.methods import METHODS, method_name, whole_number
@@ -16,7 +17,6 @@ from semkit.fit import Fit
 from semkit.fitting import fit_as
 from semkit.messages import counted
 from semkit.options import FitOptions
-from semkit.preparation import DataLike
 from semkit.syntax.printer import quoted
 
 _MEASURES = ("npar", "chisq", "df", "pvalue", "cfi", "tli", "rmsea", "srmr", "aic", "bic")

@@ -9,12 +9,13 @@ import pandas as pd
 from semkit.algebra.threads import threads_for
 from semkit.data.columns import Columns
 from semkit.data.design import DESIGN_OPTIONS
+from semkit.data.files import DataLike
 from semkit.data.sample import Sample
 from semkit.data.summaries import by_group, summary_groups
 from semkit.errors import DataError, OptionError, SemkitWarning
 from semkit.messages import counted, listing, suggestion
 from semkit.options import read_options
-from semkit.preparation import DataLike, job_of, prepare
+from semkit.preparation import job_of, prepare
 from semkit.syntax.statements import Statement, Syntax
 
 

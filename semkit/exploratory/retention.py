@@ -11,6 +11,7 @@ lazy from matplotlib.figure import Figure
 from semkit.algebra.dense import Array, correlation, diagonal, inverse, log_determinant, plus_diagonal
 from semkit.algebra.threads import threads_for
 from semkit.data.columns import Columns
+from semkit.data.files import DataLike
 from semkit.data.sample import Sample
 from semkit.errors import DataError
 from semkit.exploratory.items import SampleOptions, read_sample, sample_of
@@ -18,7 +19,6 @@ from semkit.exploratory.methods import number, whole_number
 from semkit.inference.chisquare import ChiSquare
 from semkit.messages import counted
 from semkit.options import one_of
-from semkit.preparation import DataLike
 from semkit.results.formats import probability
 lazy from semkit.plots.scree import scree_figure
 

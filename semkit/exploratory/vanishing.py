@@ -15,6 +15,7 @@ from scipy import special
 from semkit.algebra.dense import Array, Index, correlation, solve_definite
 from semkit.correlating import correlations
 from semkit.data.columns import Columns
+from semkit.data.files import DataLike, as_frame
 from semkit.data.sample import Sample
 from semkit.errors import DataError, ModelError, OptionError
 from semkit.exploratory.blocks import without_efa
@@ -28,7 +29,6 @@ from semkit.lisrel.structure import compile_model
 from semkit.messages import counted
 from semkit.model import Model
 from semkit.options import Options, flag
-from semkit.preparation import DataLike, as_frame
 from semkit.results.formats import probability
 
 MOST_ITEMS = 50  # They have 690,900 tetrads.

@@ -8,6 +8,7 @@ import pandas as pd
 lazy from matplotlib.figure import Figure
 
 from semkit.algebra.threads import threads_for
+from semkit.data.files import DataLike, as_frame
 from semkit.errors import DataError, ModelError, OptionError, SemkitWarning
 from semkit.markov.analysis import MarkovAnalysis
 from semkit.messages import listing
@@ -24,7 +25,6 @@ from semkit.mixture.three_step.external import (
 )
 from semkit.mixture.three_step.relations import ClassRelations
 from semkit.options import flag, one_of
-from semkit.preparation import DataLike, as_frame
 from semkit.results.tables import require_level
 from semkit.views.classes import LatentClasses
 lazy from semkit.plots.classes import profile_figure

@@ -7,10 +7,10 @@ import pandas as pd
 
 from semkit.algebra.threads import threads_for
 from semkit.data.coding import Codebook, CodedRows, codebook_of, coded_rows
+from semkit.data.files import DataLike, as_frame
 from semkit.errors import ConvergenceError, DataError, ModelError, SemkitWarning
 from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.items import item_probabilities
-from semkit.preparation import DataLike, as_frame
 from semkit.results.tables import marked
 from semkit.views.base import View
 

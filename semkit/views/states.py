@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import pandas as pd
 
 from semkit.data.coding import CodedRows
+from semkit.data.files import DataLike
 from semkit.errors import ModelError
 from semkit.markov.analysis import MarkovAnalysis
 from semkit.options import flag
-from semkit.preparation import DataLike
 from semkit.results.tables import marked
 from semkit.views.classes import LatentClasses
 
