@@ -185,8 +185,10 @@ class Search:
 
 
 def _past_the_first(objective: MarginalObjective) -> Fineness:
-    """The coarsest rule serves only to climb, unless no other can be afforded."""
+    """The coarsest rule serves only to climb, unless no other can be afforded or no link skews the posterior."""
     fineness = objective.fineness
+    if not objective.structure.table.roles[0].linked:
+        return fineness
     return fineness if fineness.level or fineness.is_last(objective.depth) else fineness.finer()
 
 
