@@ -5,7 +5,6 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy import special
 
 from semkit.algebra.dense import Array
 from semkit.algebra.threads import threads_for
+from semkit.arguments import number, whole_number
 from semkit.data.design import DESIGN_OPTIONS
 from semkit.errors import ConvergenceError, DataError, IdentificationError, OptionError, SemkitWarning
 from semkit.families import analyse
@@ -27,7 +27,7 @@ from semkit.preparation import job_of
 from semkit.results import tables
 from semkit.simulation import SimulationOptions, Simulator, Sizes, simulator_of
 from semkit.syntax.statements import Syntax
-from semkit.tasks import in_batches, read_seed, read_times, run_tasks
+from semkit.tasks import in_batches, read_seed, run_tasks
 
 _IDEAL_ROWS = 200_000
 _MOST_ROWS = 10**8
@@ -83,7 +83,8 @@ def power(
     the fitting function that `kind` names. If the population is a fit, `model` and its options are that
     fit's by default. For the power of a test of fit, see rmsea_power().
     """
-    replications, seed, designs = read_times("replications", replications), read_seed(seed), _as_list(n)
+    replications = whole_number("replications", replications, least=2)
+    seed, designs = read_seed(seed), _as_list(n)
     _require_share("alpha", alpha)
     study = _study(population, model, designs[0], kind, options)
     all_sizes = [study.simulator.sizes(design) for design in designs]
@@ -176,13 +177,10 @@ def rmsea_power(
     `n` counts the rows of all groups. Without it, the result is the least n that reaches `power` (0.8).
     """
     _require_share("alpha", alpha)
-    for name, value, least in (
-        ("df", df, 1),
-        ("groups", groups, 1),
-        ("rmsea", rmsea, 0),
-        ("null_rmsea", null_rmsea, 0),
-    ):
-        _require_at_least(name, value, least)
+    number("df", df, least=1)
+    whole_number("groups", groups, least=1)
+    number("rmsea", rmsea, least=0)
+    number("null_rmsea", null_rmsea, least=0)
     if rmsea == null_rmsea:
         raise OptionError("rmsea and null_rmsea are equal, so there is nothing to detect. Change one.")
     if n is not None and power is not None:
@@ -205,7 +203,7 @@ def rmsea_power(
         n = bisect_left(range(most), wanted, groups + 1, key=power_at)
     sizes = _as_list(n)
     for size in sizes:
-        _require_at_least("n", size, groups + 1)
+        number("n", size, least=groups + 1)
     about = {"df": df, "null_rmsea": null_rmsea, "rmsea": rmsea, "alpha": alpha}
     return pd.DataFrame({"n": sizes, **about, "power": list(map(power_at, sizes))})
 
@@ -220,8 +218,3 @@ def _as_list(n: Any) -> list[Any]:
 def _require_share(name: str, value: float) -> None:
     if not isinstance(value, float) or not 0 < value < 1:
         raise OptionError(f"{name} must be a probability between 0 and 1, not {value!r}.")
-
-
-def _require_at_least(name: str, value: Any, least: float) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < np.inf:
-        raise OptionError(f"{name} must be a number of at least {least:g}, not {value!r}.")

@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
 
 from semkit.algebra.dense import Array
+from semkit.arguments import is_whole, require_known
 from semkit.data.design import label_text
 from semkit.errors import ConvergenceError, OptionError
 from semkit.fit import Fit
@@ -57,9 +58,7 @@ class Simulator:
                 )
             n = [given[label] for label in wanted]
         sizes: list[Any] = list(n) if isinstance(n, Sized) else [n] * groups
-        if not all(
-            isinstance(size, Integral) and not isinstance(size, bool) and int(size) > 0 for size in sizes
-        ):
+        if not all(is_whole(size) and size > 0 for size in sizes):
             raise OptionError(f"n must be a whole number of rows, or one for each group, not {n!r}.")
         if len(sizes) != groups:
             raise OptionError(f"n gives {counted(len(sizes), 'size')} for {counted(groups, 'group')}.")
@@ -95,11 +94,7 @@ def simulate(
 
 
 def simulator_of(model: ModelLike | Fit, n: Sizes, options: Mapping[str, Any]) -> Simulator:
-    known = SimulationOptions.__annotations__
-    for name in options.keys() - known.keys():
-        raise OptionError(
-            f"There is no option {name!r}. {suggestion(name, known, f'Choose {listing(known)}.')}"
-        )
+    require_known(options, SimulationOptions.__annotations__, "A simulation")
     source = _of_fit(model._analysis, options) if isinstance(model, Fit) else _of_text(model, n, options)
     if isinstance(source, Population):
         variables, labels = source.variables, source.labels

@@ -6,31 +6,19 @@ a Dask cluster. A task's random numbers depend only on the seed and its position
 
 import sys
 from collections.abc import Callable, Sequence, Sized
-from numbers import Integral
 
 import numpy as np
 lazy from joblib import Parallel, delayed  # type: ignore[import-untyped]
 lazy from tqdm import tqdm
 
-from semkit.errors import OptionError
+from semkit.arguments import whole_number
 
 _PATIENCE = 1.0  # Seconds before a progress bar appears
 
 
 def read_seed(seed: int | None) -> int:
     """Return the seed, or a fresh one for None, which the result can report so that it may be repeated."""
-    if seed is None:
-        return int(np.random.default_rng().integers(2**63))
-    if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
-        raise OptionError(f"seed must be a whole number of at least 0, or None, not {seed!r}.")
-    return int(seed)
-
-
-def read_times(name: str, value: int) -> int:
-    """Check a number of draws or replications."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < 2:
-        raise OptionError(f"{name} must be a whole number of at least 2, such as 1000, not {value!r}.")
-    return int(value)
+    return int(np.random.default_rng().integers(2**63)) if seed is None else whole_number("seed", seed)
 
 
 def in_batches(count: int, most: int) -> list[range]:

@@ -242,7 +242,7 @@ def test_factor_counts_tests_each_count_against_the_last():
         (TWO, {"rotation": "target", "rotation_args": {"target": [[0, 1]]}}, OptionError, "a row for each"),
         (TWO, {"rotation": "target", "rotation_args": {"target": np.ones((6, 2))}}, OptionError, "zero"),
         (TWO, {"rotation_args": {"cf_gamma": 0.5}}, OptionError, "does not take"),
-        (TWO, {"rotation_args": {"geomin_epsilon": 0}}, OptionError, "must lie between"),
+        (TWO, {"rotation_args": {"geomin_epsilon": 0}}, OptionError, "of at least 1e-08"),
         (CFA, {"rotation": "geomin"}, OptionError, "the model has none"),
     ],
 )

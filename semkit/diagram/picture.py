@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+from semkit.arguments import number
 from semkit.diagram.content import ends, panels
 from semkit.diagram.dot import to_dot
 from semkit.diagram.layout import draw_panels, page
 from semkit.diagram.special import redrawn, special_in
-from semkit.diagram.style import Style, number_between, read_style, require_variables
+from semkit.diagram.style import Style, read_style, require_variables
 from semkit.diagram.terms import Term, chosen_terms, estimated_terms, latent_shapes, stated_terms
 from semkit.diagram.tikz import to_tikz
 from semkit.errors import ModelError, OptionError
@@ -84,7 +85,7 @@ class Diagram:
     def _resolution(self, dpi: float | None) -> float:
         width, height = self.scene.size.real / 72, self.scene.size.imag / 72
         most = math.floor(min(math.sqrt(_MOST_PIXELS / (width * height)), 60_000 / max(width, height)))
-        return min(300, most) if dpi is None else number_between(10, most)("dpi", dpi)
+        return min(300, most) if dpi is None else number("dpi", dpi, 10, most)
 
     def _painted(self, extension: str, dpi: float = 72) -> bytes:
         return painted(self.scene, extension, dpi)

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from functools import partial
+from numbers import Integral
 from typing import Any, Literal, TypedDict
 
+from semkit.arguments import number, require_known, whole_number
 from semkit.errors import OptionError
 from semkit.messages import listing, suggestion
 from semkit.options import flag, one_of
@@ -68,21 +70,6 @@ _Reader = Callable[[str, Any], Any]
 _FARTHEST_PIN = 10_000
 
 
-def number_between(low: float, high: float) -> Callable[[str, Any], float]:
-    def read(name: str, value: Any) -> float:
-        if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
-            raise OptionError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
-        return float(value)
-
-    return read
-
-
-def _digits(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 0 <= int(value) <= 8:
-        raise OptionError(f"{name} must be a whole number from 0 to 8, not {value!r}.")
-    return int(value)
-
-
 def _text(name: str, value: Any) -> str:
     if not isinstance(value, str):
         raise OptionError(f"{name} must be text, not {value!r}.")
@@ -92,7 +79,7 @@ def _text(name: str, value: Any) -> str:
 def _point(name: str, value: Any) -> complex:
     if not isinstance(value, tuple | list) or len(value) != 2:
         raise OptionError(f"{name} must be a pair (x, y) in points, not {value!r}.")
-    return complex(*(number_between(-_FARTHEST_PIN, _FARTHEST_PIN)(f"Each part of {name}", x) for x in value))
+    return complex(*(number(f"Each part of {name}", x, -_FARTHEST_PIN, _FARTHEST_PIN) for x in value))
 
 
 def _by_variable(read_one: _Reader) -> _Reader:
@@ -108,8 +95,8 @@ _READERS: dict[str, _Reader] = {
     "show": one_of("estimates", "standardized", "labels", "none"),
     "stars": flag,
     "uncertainty": one_of("se", "ci"),
-    "level": number_between(0.5, 0.9999),
-    "digits": _digits,
+    "level": partial(number, least=0.5, most=0.9999),
+    "digits": partial(whole_number, most=8),
     "names": _by_variable(_text),
     "residuals": flag,
     "variances": flag,
@@ -120,8 +107,8 @@ _READERS: dict[str, _Reader] = {
     "caption": flag,
     "direction": one_of("right", "down", "left", "up"),
     "font": _text,
-    "font_size": number_between(4, 48),
-    "spacing": number_between(0.5, 5),
+    "font_size": partial(number, least=4, most=48),
+    "spacing": partial(number, least=0.5, most=5),
     "pin": _by_variable(_point),
 }
 _PARTS = ("group", "latent_class")
@@ -130,11 +117,8 @@ _PARTS = ("group", "latent_class")
 def read_style(given: Mapping[str, Any], *, fitted: bool) -> Style:
     """Check what the user passed. Nothing is ignored: an option is used or refused."""
     values: dict[str, Any] = {"show": "estimates" if fitted else "labels", "only": {}}
-    known = [*_READERS, *_PARTS]
+    require_known(given, [*_READERS, *_PARTS], "A diagram")
     for name, value in given.items():
-        if name not in known:
-            advice = suggestion(name, known, f"The options are {listing(known, most=len(known))}.")
-            raise OptionError(f"A diagram has no option {name!r}. {advice}")
         # No confidence level is 1 or 2.
         is_part = name in _PARTS or (name == "level" and isinstance(value, Integral) and value in (1, 2))
         if value is not None and is_part:

@@ -7,12 +7,12 @@ import pandas as pd
 lazy from matplotlib.figure import Figure
 
 from semkit.algebra.dense import Array, diagonal, outer, symmetric_inverse
+from semkit.arguments import whole_number
 from semkit.data.columns import Columns, numbers
 from semkit.data.files import DataLike, as_frame
 from semkit.data.sample import Sample
 from semkit.errors import DataError, OptionError
 from semkit.exploratory.items import SampleOptions, read_sample
-from semkit.exploratory.methods import whole_number
 from semkit.messages import listing
 from semkit.options import flag
 lazy from semkit.plots.scree import scree_figure

@@ -8,11 +8,12 @@ from typing import Any, Unpack
 
 import pandas as pd
 
+from semkit.arguments import whole_number
 from semkit.comparison import compare_nested
 from semkit.data.files import DataLike
 from semkit.errors import ConvergenceError, IdentificationError, OptionError, SemkitWarning
 from semkit.exploratory.items import items_of
-from semkit.exploratory.methods import METHODS, method_name, whole_number
+from semkit.exploratory.methods import METHODS, method_name
 from semkit.fit import Fit
 from semkit.fitting import fit_as
 from semkit.messages import counted

@@ -7,13 +7,14 @@ from typing import Any, TypedDict
 import pandas as pd
 
 from semkit.algebra.threads import threads_for
+from semkit.arguments import require_known
 from semkit.data.columns import Columns
 from semkit.data.design import DESIGN_OPTIONS
 from semkit.data.files import DataLike
 from semkit.data.sample import Sample
 from semkit.data.summaries import by_group, summary_groups
-from semkit.errors import DataError, OptionError, SemkitWarning
-from semkit.messages import counted, listing, suggestion
+from semkit.errors import DataError, SemkitWarning
+from semkit.messages import counted
 from semkit.options import read_options
 from semkit.preparation import job_of, prepare
 from semkit.syntax.statements import Statement, Syntax
@@ -56,11 +57,7 @@ def read_sample(
     data: DataLike, given: Mapping[str, Any], least: int = 2
 ) -> tuple[pd.DataFrame | None, Sample]:
     """What every function without a model calls. A warning points at the line that called that function."""
-    known = list(SampleOptions.__annotations__)
-    for name in given:
-        if name not in known:
-            advice = suggestion(name, known, f"The options for the data are {listing(known)}.")
-            raise OptionError(f"There is no option {name!r} here. {advice}")
+    require_known(given, SampleOptions.__annotations__, "An analysis without a fitted model")
     if not isinstance(given.get("sample_cov"), pd.DataFrame | None):
         raise DataError("sample_cov must be one pandas DataFrame with named columns.")
     frame, items = items_of(data, given, least)

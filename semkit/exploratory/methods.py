@@ -1,15 +1,14 @@
 """The rotations by name, and their settings, with lavaan's names and defaults."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from semkit.algebra.dense import Array
+from semkit.arguments import number, whole_number
 from semkit.errors import OptionError
 from semkit.exploratory import criteria
 from semkit.exploratory.criteria import Criterion
@@ -67,20 +66,6 @@ METHODS = {
 _SYNONYMS = {"crawford-ferguson": "cf", "pst": "target", "bifactor": "bigeomin"}
 
 
-def whole_number(name: str, value: Any, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise OptionError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
-
-
-def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
-        raise OptionError(f"{name} must be a number, not {value!r}.")
-    if not low <= float(value) <= high:
-        raise OptionError(f"{name} must lie between {low:g} and {high:g}, not at {value!r}.")
-    return float(value)
-
-
 def _frames(target: Any) -> Any:
     """Restore the DataFrames that the options hold as plain values."""
     if not isinstance(target, Mapping):
@@ -101,11 +86,11 @@ _SHARED: dict[str, Callable[[str, Any], Any]] = {
     "max_iter": partial(whole_number, least=1),
 }
 _OWN: dict[str, Callable[[str, Any], Any]] = {
-    "geomin_epsilon": partial(number, low=1e-8),
-    "oblimin_gamma": partial(number, high=1),
+    "geomin_epsilon": partial(number, least=1e-8),
+    "oblimin_gamma": partial(number, most=1),
     "orthomax_gamma": number,
-    "promax_kappa": partial(number, low=1.1),
-    "cf_gamma": partial(number, low=0, high=1),
+    "promax_kappa": partial(number, least=1.1),
+    "cf_gamma": partial(number, least=0, most=1),
     "target": lambda _, value: _frames(value),  # Checked against its block
 }
 

@@ -10,16 +10,17 @@ lazy from matplotlib.figure import Figure
 
 from semkit.algebra.dense import Array, correlation, diagonal, inverse, log_determinant, plus_diagonal
 from semkit.algebra.threads import threads_for
+from semkit.arguments import number, whole_number
 from semkit.data.columns import Columns
 from semkit.data.files import DataLike
 from semkit.data.sample import Sample
 from semkit.errors import DataError
 from semkit.exploratory.items import SampleOptions, read_sample, sample_of
-from semkit.exploratory.methods import number, whole_number
 from semkit.inference.chisquare import ChiSquare
 from semkit.messages import counted
 from semkit.options import one_of
 from semkit.results.formats import probability
+from semkit.tasks import read_seed
 lazy from semkit.plots.scree import scree_figure
 
 _BATCH = 2**20  # Numbers in a batch of simulated matrices
@@ -107,7 +108,7 @@ def parallel_analysis(
     """
     method = one_of("components", "factors")("method", method)
     draws, quantile = whole_number("draws", draws, least=1), number("quantile", quantile, 0, 1)
-    random = np.random.default_rng(None if seed is None else whole_number("seed", seed))
+    random = np.random.default_rng(read_seed(seed))
     frame, sample = read_sample(data, options)
     observed = _definite_correlations(sample) if method == "factors" else correlation(sample.cov[0])
     if sample.categories or (sample.coverage < 1).any() or options.get("sampling_weights"):

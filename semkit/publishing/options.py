@@ -1,12 +1,12 @@
 """The options of a table: their names and types, and their checked, frozen form."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
-from numbers import Integral
+from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
+from semkit.arguments import is_whole, require_known
 from semkit.errors import OptionError
-from semkit.messages import listing, suggestion
+from semkit.messages import suggestion
 from semkit.results.tables import require_level
 
 
@@ -41,17 +41,14 @@ class Look:
 
 
 def read_look(given: Mapping[str, Any]) -> Look:
-    known = [option.name for option in fields(Look)]
-    for name in (name for name in given if name not in known):
-        advice = suggestion(name, known, f"The options are {listing(known)}.")
-        raise OptionError(f"A table has no option {name!r}. {advice}")
+    require_known(given, TableOptions.__annotations__, "A table")
     look = Look(**{name: value for name, value in given.items() if value is not None})
     is_labels = isinstance(look.names, Mapping) and all(isinstance(x, str) for x in look.names.values())
     rules = {
         "title": (isinstance(look.title, str | None), "text"),
         "note": (isinstance(look.note, str), "text"),
-        "number": (isinstance(look.number, str) or _is_whole(look.number), "a whole number, or text as 'S1'"),
-        "digits": (_is_whole(look.digits) and 0 <= look.digits <= 10, "a whole number from 0 to 10"),
+        "number": (isinstance(look.number, str) or is_whole(look.number), "a whole number, or text as 'S1'"),
+        "digits": (is_whole(look.digits) and 0 <= look.digits <= 10, "a whole number from 0 to 10"),
         "names": (is_labels, "a mapping from names to the text to show, such as {'x1': 'Cubes'}"),
     }
     for name, (holds, wanted) in rules.items():
@@ -60,7 +57,3 @@ def read_look(given: Mapping[str, Any]) -> Look:
     if look.level is not None:
         require_level(look.level)
     return look
-
-
-def _is_whole(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)

@@ -2,13 +2,14 @@
 
 import warnings
 
+from semkit.arguments import whole_number
 from semkit.bootstrap import BollenStine, Bootstrap, Tally
 from semkit.errors import ModelError, SemkitWarning
 from semkit.inference.moments import of_moments
 from semkit.options import flag
 from semkit.resampling.null import null_sample
 from semkit.resampling.refits import Refitter, require_rows
-from semkit.tasks import read_seed, read_times
+from semkit.tasks import read_seed
 from semkit.views.effects import Mediation
 
 
@@ -20,14 +21,14 @@ class Resampling(Mediation):
 
         The result has estimates(), standardized() and effects() with percentile or BCa intervals.
         """
-        draws, keep_improper = read_times("draws", draws), flag("keep_improper", keep_improper)
+        draws, keep_improper = whole_number("draws", draws, least=2), flag("keep_improper", keep_improper)
         return _warned(Bootstrap(self._analysis, self.effects, draws, read_seed(seed), keep_improper))
 
     def bollen_stine(
         self, draws: int = 1000, seed: int | None = None, *, keep_improper: bool = True
     ) -> BollenStine:
         """The bootstrap test of exact fit, which does not assume normality: .statistic, .df and .pvalue."""
-        draws, keep_improper = read_times("draws", draws), flag("keep_improper", keep_improper)
+        draws, keep_improper = whole_number("draws", draws, least=2), flag("keep_improper", keep_improper)
         analysis = of_moments(self._analysis, "Bollen-Stine tests", "Compare log-likelihoods instead.")
         require_rows(analysis)
         solution, df, seed = analysis.solution, analysis.test.plain.df, read_seed(seed)
