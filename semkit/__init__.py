@@ -19,9 +19,8 @@ from semkit.errors import (
     SemkitWarning,
 )
 from semkit.exploratory.components import pca
-from semkit.exploratory.factoring import efa, factor_counts
 from semkit.exploratory.retention import factorability, parallel_analysis
-from semkit.exploratory.vanishing import tetrads
+from semkit.factoring import efa, factor_counts
 from semkit.fit import Fit
 from semkit.fitting import cfa, growth, sem
 from semkit.irt import irt
@@ -37,6 +36,7 @@ from semkit.publishing.table import Table, save_tables
 from semkit.scanning import dif
 from semkit.simulation import simulate
 from semkit.tabulating import table
+from semkit.vanishing import tetrads
 from semkit.version import VERSION
 from semkit.waves import Waves, from_long
 

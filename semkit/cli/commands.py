@@ -13,7 +13,7 @@ from semkit.cli.flags import COLUMNS, COUNT, FITTING, SWITCH, Flags, flag_of, se
 from semkit.data.columns import Columns
 from semkit.data.design import DESIGN_OPTIONS
 from semkit.errors import OptionError
-from semkit.exploratory.factoring import efa
+from semkit.factoring import efa
 from semkit.fit import Fit
 from semkit.fitting import cfa, growth, sem
 from semkit.irt import irt
