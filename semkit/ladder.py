@@ -19,9 +19,9 @@ from semkit.errors import (
     SemkitError,
     SemkitWarning,
 )
-from semkit.exploratory.blocks import factors_in
 from semkit.fit import Fit
 from semkit.fitting import ModelLike, cfa
+from semkit.graph.efa import factors_in
 from semkit.graph.table import ParameterTable, Status
 from semkit.inference.moments import MomentAnalysis, of_moments
 from semkit.inference.score import release_tests

@@ -7,7 +7,7 @@ import pandas as pd
 
 from semkit.data.files import read_model_text
 from semkit.errors import ModelError, OptionError
-from semkit.exploratory.blocks import without_efa
+from semkit.graph.efa import without_efa
 from semkit.graph.paths import PathGraph, path_graph
 from semkit.syntax.parser import parse
 from semkit.syntax.printer import unparse

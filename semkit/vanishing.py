@@ -18,11 +18,11 @@ from semkit.data.columns import Columns
 from semkit.data.files import DataLike, as_frame
 from semkit.data.sample import Sample
 from semkit.errors import DataError, ModelError, OptionError
-from semkit.exploratory.blocks import without_efa
 from semkit.exploratory.items import SampleOptions, read_sample
 from semkit.fitting import ModelLike
 from semkit.graph.blocks import blocks_of
 from semkit.graph.build import parameter_table, refuse_unsupported
+from semkit.graph.efa import without_efa
 from semkit.inference.chisquare import ChiSquare
 from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import compile_model

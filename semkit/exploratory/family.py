@@ -11,13 +11,14 @@ from semkit.estimation.setting import Setting
 from semkit.estimation.solution import MomentSolution
 from semkit.estimation.solve import solve
 from semkit.exploratory import linked
-from semkit.exploratory.blocks import Factors, factor_sets, factors_in, rotated_table, without_efa
+from semkit.exploratory.blocks import factor_sets, rotated_table
 from semkit.exploratory.echelon import echelon_table
 from semkit.exploratory.methods import read_request
 from semkit.exploratory.rotated import Rotated
 from semkit.exploratory.rotation import Search
 from semkit.exploratory.solution import aligned, rotate
 from semkit.exploratory.turning import require_rotatable
+from semkit.graph.efa import Factors, factors_in, without_efa
 from semkit.graph.table import ParameterTable
 from semkit.inference.moments import MomentAnalysis
 from semkit.lisrel.structure import State, compile_model

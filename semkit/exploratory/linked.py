@@ -6,13 +6,14 @@ from typing import Self
 
 from semkit.data.sample import Sample
 from semkit.errors import IdentificationError, ModelError
-from semkit.exploratory.blocks import Factors, factor_sets, rotated_table
+from semkit.exploratory.blocks import factor_sets, rotated_table
 from semkit.exploratory.echelon import echelon_table
 from semkit.exploratory.methods import Request
 from semkit.exploratory.rotated import Rotated
 from semkit.exploratory.rotation import Search
 from semkit.exploratory.solution import rotate
 from semkit.exploratory.turning import require_rotatable
+from semkit.graph.efa import Factors
 from semkit.graph.table import ParameterTable
 from semkit.marginal import family as marginal
 from semkit.marginal.analysis import MarginalAnalysis
