@@ -18,7 +18,7 @@ from semkit.data.columns import Columns
 from semkit.data.files import DataLike, as_frame
 from semkit.data.sample import Sample
 from semkit.errors import DataError, ModelError, OptionError
-from semkit.exploratory.items import SampleOptions, read_sample
+from semkit.exploratory.items import SampleOptions, has_plain_moments, read_sample
 from semkit.fitting import ModelLike
 from semkit.graph.blocks import blocks_of
 from semkit.graph.build import parameter_table, refuse_unsupported
@@ -126,7 +126,7 @@ def _restricted(data: DataLike, options: Any, items: Sequence[str]) -> tuple[Dat
 
 
 def _is_robust(asked: bool | None, sample: Sample, options: Mapping[str, Any]) -> bool:
-    needed = bool(sample.categories or (sample.coverage < 1).any() or options.get("sampling_weights"))
+    needed = not has_plain_moments(sample, options)
     robust = needed if asked is None else flag("robust", asked)
     if needed and not robust:
         raise OptionError("robust=False needs complete, continuous and unweighted data. Leave it out.")

@@ -1,1 +1,1 @@
-"""Exploratory factor analysis, efa() blocks, components and tetrads."""
+"""Rotated factors, in efa() blocks of any model; principal components; and how many of either to keep."""

@@ -84,9 +84,8 @@ def _completed(values: Array, cov: Array) -> Array:
         rows = np.flatnonzero(counts == count)[:, None]
         lacking = np.nonzero(gaps[rows[:, 0]])[1].reshape(-1, count)
         pull = np.take_along_axis(filled[rows[:, 0]] @ precision, lacking, 1)[..., None]
-        filled[rows, lacking] = -np.linalg.solve(precision[lacking[..., None], lacking[:, None]], pull)[
-            ..., 0
-        ]
+        among_lacking = precision[lacking[..., None], lacking[:, None]]
+        filled[rows, lacking] = -np.linalg.solve(among_lacking, pull)[..., 0]
     return np.where((counts == len(cov))[:, None], np.nan, filled)
 
 

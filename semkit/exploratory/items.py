@@ -53,6 +53,11 @@ def sample_of(frame: pd.DataFrame | None, items: Sequence[str], given: Mapping[s
         return prepare(job_of(syntax, frame, read_options("cfa", given), given)).sample
 
 
+def has_plain_moments(sample: Sample, given: Mapping[str, Any]) -> bool:
+    """Whether the rows are complete, continuous and unweighted, so that normal theory can apply."""
+    return not (sample.categories or (sample.coverage < 1).any() or given.get("sampling_weights"))
+
+
 def read_sample(
     data: DataLike, given: Mapping[str, Any], least: int = 2
 ) -> tuple[pd.DataFrame | None, Sample]:

@@ -48,11 +48,8 @@ def descend(
             flat = steepness <= (tolerance * size) ** 2
             if (over := flat | ~(length * size > 1e-14) | np.isnan(steepness)).any():
                 done = left[over]
-                found.axes[done], found.value[done], found.converged[done] = (
-                    axes[over],
-                    value[over],
-                    flat[over],
-                )
+                found.axes[done], found.value[done] = axes[over], value[over]
+                found.converged[done] = flat[over]
                 unrotated, axes, value, slope, steepness, size, length, bar, left = (
                     part[~over]
                     for part in (unrotated, axes, value, slope, steepness, size, length, bar, left)

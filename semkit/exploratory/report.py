@@ -6,7 +6,7 @@ import numpy as np
 
 from semkit.exploratory.arrangement import explained_variances
 from semkit.exploratory.blocks import FactorSet, Member
-from semkit.exploratory.rotation import Search
+from semkit.exploratory.rotation import Rotation, Search
 from semkit.exploratory.turning import covariance_slots, loading_slots, residual_slots
 from semkit.graph.table import ParameterTable
 from semkit.inference.analysis import Analysis
@@ -33,15 +33,22 @@ def heywood_cases(state: State, sets: Sequence[FactorSet]) -> Iterator[Problem]:
             )
 
 
-def _searched(sets: Sequence[FactorSet], searches: Sequence[Search]) -> Iterator[tuple[FactorSet, Search]]:
-    return zip((s for s in sets if s.rotation), searches, strict=True)
+def _searched(
+    sets: Sequence[FactorSet], searches: Sequence[Search]
+) -> Iterator[tuple[Member, Rotation, Search]]:
+    """Yield each set that was rotated, as its first member, its rotation and its search."""
+    rotated = [(s.first, s.rotation) for s in sets if s.rotation]
+    return ((first, rotation, search) for (first, rotation), search in zip(rotated, searches, strict=True))
+
+
+def _kind(rotation: Rotation, factors: Sequence[str]) -> str:
+    return "oblique" if rotation.correlated(len(factors)).any() else "orthogonal"
 
 
 def rotation_problems(
     table: ParameterTable, sets: Sequence[FactorSet], searches: Sequence[Search]
 ) -> Iterator[Problem]:
-    for ((first, *_), rotation), search in _searched(sets, searches):
-        assert rotation is not None
+    for first, rotation, search in _searched(sets, searches):
         what = f"{rotation.name} rotation of {listing(first.factors)}{table.where(first.block)}"
         if not search.converged:
             yield Problem(
@@ -59,11 +66,9 @@ def rotation_problems(
 def rotation_sections(
     analysis: Analysis, sets: Sequence[FactorSet], searches: Sequence[Search]
 ) -> Iterator[Section]:
-    for ((first, *_), rotation), search in _searched(sets, searches):
-        assert rotation is not None
-        kind = "oblique" if rotation.correlated(len(first.factors)).any() else "orthogonal"
+    for first, rotation, search in _searched(sets, searches):
         rows = [
-            ("Method", f"{rotation.name}, {kind}"),
+            ("Method", f"{rotation.name}, {_kind(rotation, first.factors)}"),
             ("Row weights", "Kaiser" if rotation.kaiser else "none"),
             ("Criterion", rounded(search.value)),
             (f"Starts that reached it, of {rotation.starts + 1}", count(search.repeats)),
@@ -79,8 +84,7 @@ def rotation_sentences(sets: Sequence[FactorSet]) -> Iterator[str]:
         if rotation is None:
             yield f"One exploratory factor ({factors[0]}) was extracted from {len(items)} items."
             continue
-        kind = "oblique" if rotation.correlated(len(factors)).any() else "orthogonal"
-        details = [kind, *["Kaiser normalization"] * rotation.kaiser]
+        details = [_kind(rotation, factors), *["Kaiser normalization"] * rotation.kaiser]
         details += [counted(rotation.starts, "random start")] * bool(rotation.starts)
         yield (
             f"From {len(items)} items, {len(factors)} exploratory factors ({listing(factors)}) were "

@@ -15,7 +15,7 @@ from semkit.data.columns import Columns
 from semkit.data.files import DataLike
 from semkit.data.sample import Sample
 from semkit.errors import DataError
-from semkit.exploratory.items import SampleOptions, read_sample, sample_of
+from semkit.exploratory.items import SampleOptions, has_plain_moments, read_sample, sample_of
 from semkit.inference.chisquare import ChiSquare
 from semkit.messages import counted
 from semkit.options import one_of
@@ -24,6 +24,7 @@ from semkit.tasks import read_seed
 lazy from semkit.plots.scree import scree_figure
 
 _BATCH = 2**20  # Numbers in a batch of simulated matrices
+_NO_REFERENCE = "no p-value, since it holds only for unweighted Pearson correlations"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,9 +40,6 @@ class Factorability:
             f"Bartlett's test: chi-square {test.statistic:.3f} on {test.df:g} df, {verdict}\n"
             f"Kaiser-Meyer-Olkin: {self.kmo:.3f}\n{self.kmo_by_item.round(3).to_string()}"
         )
-
-
-_NO_REFERENCE = "no p-value, since it holds only for unweighted Pearson correlations"
 
 
 def factorability(data: DataLike = None, **options: Unpack[SampleOptions]) -> Factorability:
@@ -111,11 +109,11 @@ def parallel_analysis(
     random = np.random.default_rng(read_seed(seed))
     frame, sample = read_sample(data, options)
     observed = _definite_correlations(sample) if method == "factors" else correlation(sample.cov[0])
-    if sample.categories or (sample.coverage < 1).any() or options.get("sampling_weights"):
+    if has_plain_moments(sample, options):
+        noise = _normal(len(observed), sample.total, draws, random)
+    else:
         assert frame is not None
         noise = _shuffled(frame, sample, options, draws, random)
-    else:
-        noise = _normal(len(observed), sample.total, draws, random)
     with threads_for(len(observed)):
         by_chance = np.concatenate([_eigenvalues(matrices, method) for matrices in noise])
     table = pd.DataFrame(

@@ -39,9 +39,8 @@ def rotate[S: Solution](
         maps.append(axes.T @ inverse(root))
     if not all(search.converged for search in searches):
         return replace(unrotated, inverse_steering=None), searches
-    return solution_at(
-        _parameters(objective.structure, state, sets, maps), unrotated, objective, sets
-    ), searches
+    theta = _parameters(objective.structure, state, sets, maps)
+    return solution_at(theta, unrotated, objective, sets), searches
 
 
 def solution_at[S: Solution](
