@@ -8,11 +8,9 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These pages' examples continue from the reader's own data.
-FRAGMENTS = {"diagrams"}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page.stem not in FRAGMENTS], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_code_runs(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

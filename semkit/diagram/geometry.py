@@ -102,6 +102,11 @@ def flattened(curve: Curve) -> Points:
     return np.concatenate([_BERNSTEIN @ np.array(curve[i : i + 4]) for i in range(0, len(curve) - 1, 3)])
 
 
+def midpoint(curve: Curve) -> complex:
+    """Return the middle of the curve's first piece: the top of an arc or a loop."""
+    return complex(flattened(curve)[len(_STEPS) // 2])
+
+
 def length(polyline: Points) -> float:
     return float(np.abs(np.diff(polyline)).sum())
 

@@ -8,7 +8,8 @@ from typing import Any
 from semkit.arguments import number
 from semkit.diagram.content import ends, panels
 from semkit.diagram.dot import to_dot
-from semkit.diagram.layout import draw_panels, page
+from semkit.diagram.layout import draw_panels
+from semkit.diagram.page import page
 from semkit.diagram.special import redrawn, special_in
 from semkit.diagram.style import Style, read_style, require_variables
 from semkit.diagram.terms import Term, chosen_terms, estimated_terms, latent_shapes, stated_terms
@@ -58,7 +59,7 @@ class Diagram:
 
     def svg(self) -> str:
         """The picture as SVG, with its text as text."""
-        return self._painted("svg").decode()
+        return painted(self.scene, "svg").decode()
 
     def dot(self) -> str:
         """The picture in Graphviz's language, with every position fixed."""
@@ -74,9 +75,9 @@ class Diagram:
         if dpi is not None and extension != ".png":
             raise OptionError(f"dpi applies to .png files, and {extension} has no pixels. Remove it.")
         writers: dict[str, Callable[[], bytes]] = {
-            ".svg": lambda: self._painted("svg"),
-            ".pdf": lambda: self._painted("pdf"),
-            ".png": lambda: self._painted("png", self._resolution(dpi)),
+            ".svg": lambda: painted(self.scene, "svg"),
+            ".pdf": lambda: painted(self.scene, "pdf"),
+            ".png": lambda: painted(self.scene, "png", self._resolution(dpi)),
             ".dot": lambda: self.dot().encode(),
             ".tex": lambda: self.tikz().encode(),
         }
@@ -86,9 +87,6 @@ class Diagram:
         width, height = self.scene.size.real / 72, self.scene.size.imag / 72
         most = math.floor(min(math.sqrt(_MOST_PIXELS / (width * height)), 60_000 / max(width, height)))
         return min(300, most) if dpi is None else number("dpi", dpi, 10, most)
-
-    def _painted(self, extension: str, dpi: float = 72) -> bytes:
-        return painted(self.scene, extension, dpi)
 
     def _repr_svg_(self) -> str:
         return self.svg()

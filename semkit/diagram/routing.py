@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from semkit.diagram.content import Link
 from semkit.diagram.detours import detour
-from semkit.diagram.geometry import Box, Curve, bounds, dot, flattened, length, line, reach, unit
+from semkit.diagram.geometry import Box, Curve, bounds, dot, flattened, length, line, midpoint, reach, unit
 from semkit.diagram.placement import Placement
 from semkit.diagram.scene import Edge, Node
 from semkit.diagram.sheet import Sheet
@@ -43,17 +43,14 @@ def route_covariances(
     """
     nodes = placement.nodes
     middle = bounds(node.box for node in nodes.values()).centre
+    chords = {link: nodes[link.target].box.centre - nodes[link.source].box.centre for link in links}
     partners: dict[str, list[complex]] = {}
-    for link in links:
-        chord = nodes[link.target].box.centre - nodes[link.source].box.centre
+    for link, chord in chords.items():
         partners.setdefault(link.source, []).append(chord)
         partners.setdefault(link.target, []).append(-chord)
     edges = []
-    for link in sorted(
-        links, key=lambda x: round(abs(nodes[x.target].box.centre - nodes[x.source].box.centre))
-    ):
-        source, target = nodes[link.source], nodes[link.target]
-        chord = target.box.centre - source.box.centre
+    for link in sorted(links, key=lambda link: round(abs(chords[link]))):
+        source, target, chord = nodes[link.source], nodes[link.target], chords[link]
         steepness = _steepness(chord, partners[link.source]), _steepness(-chord, partners[link.target])
         sides = [placement.outward.get(name) for name in (link.source, link.target)]
         curve = None
@@ -186,8 +183,7 @@ def _clearest(
             # Among many lines some crossings cannot be helped, and an even look matters more.
             cost += 10 * squeezes + 1.6 * math.sqrt(sheet.ink_along(curve))
             cost += 4 * (sheet.heads_near(curve[0]) + sheet.heads_near(curve[-1]))
-            top = complex(flattened(curve)[12])  # Its label would like to stand here.
-            cost += min(0.4 * sheet.ink_in(Box(top, 24 + 6j)), 5)
+            cost += min(0.4 * sheet.ink_in(Box(midpoint(curve), 24 + 6j)), 5)  # Where its label would stand
             if cost < least:
                 best, least = curve, cost
     return best

@@ -12,7 +12,7 @@ import numpy as np
 
 from semkit.diagram.clusters import STUB
 from semkit.diagram.content import Kind, Link
-from semkit.diagram.geometry import Box, dot, flattened, line, rim, unit
+from semkit.diagram.geometry import Box, dot, line, midpoint, rim, unit
 from semkit.diagram.nodes import label, triangle
 from semkit.diagram.placement import Placement
 from semkit.diagram.scene import Edge, Node, Text
@@ -124,9 +124,7 @@ def _tag(link: Link, node: Node, foot: complex, direction: complex, stretch: flo
         start, end = (node.rim(foot + way * 7j * direction - node.box.centre) for way in (1, -1))
         out = 24 * stretch * direction
         curve = (start, start + out + 10j * direction, end + out - 10j * direction, end)
-        return Tag(
-            Edge(link, curve, _beyond(text, complex(flattened(curve)[12]), direction)), None, direction
-        )
+        return Tag(Edge(link, curve, _beyond(text, midpoint(curve), direction)), None, direction)
     if link.kind is Kind.RESIDUAL:
         tail = foot + STUB * stretch * direction
         return Tag(Edge(link, line(tail, foot), _beyond(text, tail, direction)), None, direction)
@@ -154,6 +152,6 @@ def _crowding(tag: Tag, sheet: Sheet, *, alone: bool) -> float:
     ink += sum(0.25 * sheet.ink_in(box.grown(8)) for box in solids) * alone
     blocked |= bool(tag.triangle and sheet.ink_in(tag.triangle.box.grown(1)))
     near = sum(not sheet.is_free(np.array([box.centre]), box.half, 3).all() for box in solids)
-    loop = Box(complex(flattened(curve)[12]), 6 + 6j)
+    loop = Box(midpoint(curve), 6 + 6j)
     near += sheet.heads_near(curve[-1])
     return _BLOCKED * blocked + ink + 4 * near + 2 * sheet.ink_along(curve) + 0.1 * sheet.ink_in(loop)
