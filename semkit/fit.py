@@ -122,8 +122,7 @@ class Fit(
 
     def diagram(self, **options: Unpack[DiagramOptions]) -> Diagram:
         """The path diagram with the estimates on it, to save or to show in a notebook."""
-        self._analysis.require_paths()
-        return fit_diagram(self, tables.reported_rows(self._analysis.table), options)
+        return fit_diagram(self._analysis, self.model.syntax, options)
 
     def plot_trajectories(
         self,

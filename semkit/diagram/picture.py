@@ -15,10 +15,9 @@ from semkit.diagram.style import Style, read_style, require_variables
 from semkit.diagram.terms import Term, chosen_terms, estimated_terms, latent_shapes, stated_terms
 from semkit.diagram.tikz import to_tikz
 from semkit.errors import ModelError, OptionError
-from semkit.fit import Fit
-from semkit.graph.table import Parameter
+from semkit.inference.analysis import Analysis
 from semkit.options import one_of
-from semkit.results.tables import NOT_CONVERGED
+from semkit.results import tables
 from semkit.storage import extension_of, write_atomically
 from semkit.syntax.statements import Syntax
 lazy from semkit.diagram.painting import painted
@@ -105,13 +104,17 @@ def model_diagram(syntax: Syntax, kind: str, given: Mapping[str, Any]) -> Diagra
     return Diagram(terms, syntax, style)
 
 
-def fit_diagram(fit: Fit, parameters: Sequence[Parameter], given: Mapping[str, Any]) -> Diagram:
+def fit_diagram(analysis: Analysis, syntax: Syntax, given: Mapping[str, Any]) -> Diagram:
+    analysis.require_paths()
     style = read_style(given, fitted=True)
-    table = (fit.standardized if style.show == "standardized" else fit.estimates)(level=style.level)
+    table = (tables.standardized if style.show == "standardized" else tables.estimates)(analysis, style.level)
     if (style.stars or style.uncertainty) and not (table["se"] > 0).any():
         option = "stars" if style.stars else "uncertainty"
         raise OptionError(f"{option} needs standard errors, and this fit has none. Remove it.")
     if style.means and not (table["op"] == "~1").any():
         raise OptionError("means=True, but the fit has no means. Fit it with meanstructure=True.")
-    warning = "" if fit.converged else f"{NOT_CONVERGED}: these values are not estimates."
-    return Diagram(estimated_terms(table, parameters), fit.model.syntax, style, warning, fit.options.family)
+    warning = (
+        "" if analysis.solution.converged else f"{tables.NOT_CONVERGED}: these values are not estimates."
+    )
+    terms = estimated_terms(table, tables.reported_rows(analysis.table))
+    return Diagram(terms, syntax, style, warning, analysis.options.family)

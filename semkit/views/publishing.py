@@ -1,7 +1,7 @@
 """A fit's tables for a manuscript, its methods paragraph and its report."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Unpack, cast
+from typing import Any, Literal, Unpack
 
 from semkit.errors import ModelError, OptionError
 from semkit.options import one_of
@@ -13,7 +13,7 @@ from semkit.publishing.options import TableOptions, read_look
 from semkit.publishing.table import Table
 from semkit.storage import PathLike, extension_of, write_atomically
 from semkit.views.base import View
-lazy from semkit.diagram import Diagram
+lazy from semkit.diagram import Diagram, fit_diagram
 lazy from semkit.publishing.figures import Picture
 lazy from semkit.publishing.report import report
 
@@ -52,16 +52,16 @@ class Publishing(View):
         look = read_look({"title": title, "names": names, "digits": digits, "level": level})
         if not isinstance(diagram, Diagram | None):
             raise OptionError(f"diagram takes what fit.diagram() returns, not {type(diagram).__name__}.")
-        variables = {
-            name for roles in self._analysis.table.roles for name in (*roles.observed, *roles.latent)
-        }
-        labels = {name: printable(text) for name, text in look.names.items() if name in variables}
-        options = self._analysis.options
-        has_scales = all(kind in ("ordinal", "guessing") for _, kind in options.family)
-        show = "standardized" if has_scales and options.kind != "growth" else "estimates"
         try:
-            diagram = diagram or cast(Any, self).diagram(show=show, names=labels)
-            picture = Picture("Path Diagram", diagram.svg().encode())
+            picture = Picture("Path Diagram", (diagram or self._default_diagram(look.names)).svg().encode())
         except ModelError as refusal:
             picture = Picture("Path Diagram", b"", str(refusal))
         write_atomically(path, report(self._analysis, str(self.model), picture, look).encode())
+
+    def _default_diagram(self, names: Mapping[Any, str]) -> Diagram:
+        analysis, options = self._analysis, self._analysis.options
+        variables = {name for roles in analysis.table.roles for name in (*roles.observed, *roles.latent)}
+        labels = {name: printable(text) for name, text in names.items() if name in variables}
+        has_scales = all(kind in ("ordinal", "guessing") for _, kind in options.family)
+        show = "standardized" if has_scales and options.kind != "growth" else "estimates"
+        return fit_diagram(analysis, self.model.syntax, {"show": show, "names": labels})
