@@ -6,8 +6,7 @@ set up draw by draw, exactly as for a fit, and its misfits are stacked.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Protocol, cast
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -17,13 +16,13 @@ from semkit.data.ordinal import with_latent_statistics
 from semkit.data.sample import Sample
 from semkit.errors import DataError
 from semkit.estimation.catalogue import DISCREPANCIES
-from semkit.estimation.discrepancy import Discrepancy, Misfit
+from semkit.estimation.discrepancy import Discrepancy
 from semkit.estimation.normal import Normal
 from semkit.estimation.objective import MomentObjective
 from semkit.estimation.setting import Setting
 from semkit.graph.table import Status
-from semkit.lisrel.moments import Moments, Tangent
 from semkit.lisrel.structure import Structure
+from semkit.resampling.stacks import Stack
 from semkit.resampling.units import Units
 
 _COLLINEAR = "Some variable is constant, or a linear combination of others."
@@ -149,60 +148,4 @@ class _Separate:
     def discrepancy(self, which: Index | int) -> Discrepancy:
         if isinstance(which, int):
             return self.discrepancies[which]
-        return cast(Discrepancy, _Stack([self.discrepancies[i] for i in which]))
-
-
-def _stacked(parts: Sequence[Moments]) -> Moments:
-    fields: Any = (None if field[0] is None else np.array(field) for field in zip(*parts, strict=True))
-    return Moments(*fields)
-
-
-class _Stack:
-    """As much of a discrepancy as the optimiser asks for."""
-
-    def __init__(self, members: Sequence[Discrepancy]) -> None:
-        self._members = members
-        self.sizes = np.array([member.sizes for member in members])
-        self.joint = _stacked([member.joint for member in members])
-
-    def at(self, moments: Moments) -> _StackedMisfit:
-        own: Any = zip(*([None] * len(self._members) if f is None else f for f in moments), strict=True)
-        return _StackedMisfit([m.at(Moments(*fields)) for m, fields in zip(self._members, own, strict=True)])
-
-
-class _StackedMisfit:
-    def __init__(self, misfits: Sequence[Misfit]) -> None:
-        self._misfits = misfits
-        self.value = np.array([misfit.value for misfit in misfits])
-
-    @cached_property
-    def slope(self) -> Moments:
-        return _stacked([misfit.slope for misfit in self._misfits])
-
-    def _each[Part](self, tangent: Tangent, along: Callable[[Misfit, Tangent], Part]) -> list[Part]:
-        slopes = tangent.slope_border
-        return [
-            along(
-                m,
-                Tangent(
-                    tangent.columns[i],
-                    tangent.border[i],
-                    tangent.pairs,
-                    None if slopes is None else slopes[i],
-                ),
-            )
-            for i, m in enumerate(self._misfits)
-        ]
-
-    def information(self, tangent: Tangent) -> Array:
-        return np.array(self._each(tangent, lambda misfit, own: misfit.information(own)))
-
-    def stand_in(self, tangent: Tangent) -> Array:
-        def cheapest(misfit: Misfit, own: Tangent) -> Array:
-            stand_in = misfit.stand_in(own)
-            return misfit.information(own) if stand_in is None else stand_in
-
-        return np.array(self._each(tangent, cheapest))
-
-    def curvature(self, tangent: Tangent) -> Array:
-        return np.array(self._each(tangent, lambda misfit, own: misfit.curvature(own)))
+        return cast(Discrepancy, Stack([self.discrepancies[i] for i in which]))

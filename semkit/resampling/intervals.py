@@ -73,8 +73,7 @@ def acceleration(jackknife: Array, strata: Index) -> Array:
         own = jackknife[strata == stratum]
         known = np.isfinite(own)
         count = np.maximum(known.sum(0), 1)
-        influence[strata == stratum] = np.where(known, own.sum(0, where=known) / count - own, 0) * (
-            1 - 1 / count
-        )
+        gaps = np.where(known, own.sum(0, where=known) / count - own, 0)
+        influence[strata == stratum] = gaps * (1 - 1 / count)
     size = np.sqrt((influence**2).sum(0))
     return np.asarray(((influence / np.where(size > 0, size, 1)) ** 3).sum(0) / 6)

@@ -11,7 +11,6 @@ from semkit.data.frames import resummarised
 from semkit.data.sample import Sample
 from semkit.errors import ModelError, OptionError
 from semkit.estimation.signs import aligned
-from semkit.estimation.solution import Solution
 from semkit.estimation.solve import search_from
 from semkit.graph.levels import Slope
 from semkit.inference.analysis import Analysis, on_first_use
@@ -40,7 +39,6 @@ NO_MAXIMUM = (
 
 @dataclass(frozen=True, eq=False)
 class LevelAnalysis(Analysis):
-    solution: Solution
     data: Clustered
     saturated: Saturated
     slopes: tuple[Slope, ...]

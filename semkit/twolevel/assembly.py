@@ -83,12 +83,11 @@ def _clustered(
         alone = np.flatnonzero(at[2 * g + 1] & ~at[2 * g])
         require_constant(values[:, alone], clusters, [names[i] for i in alone], labels)
         margins.append(margins_of(values, clusters, names, at[2 * g : 2 * g + 2], in_group(sample.groups, g)))
-    cov, mean, covered = map(
-        np.concatenate, zip(*((*m.moments[:2], m.covered) for m in margins), strict=True)
-    )
-    return Clustered(names, roles, _groups(sample, roles, ()), sample.total, covered, fixed), Moments(
-        cov, mean
-    )
+    cov = np.concatenate([own.moments.cov for own in margins])
+    mean = np.concatenate([own.moments.mean for own in margins])
+    covered = np.concatenate([own.covered for own in margins])
+    data = Clustered(names, roles, _groups(sample, roles, ()), sample.total, covered, fixed)
+    return data, Moments(cov, mean)
 
 
 def _require_nested(sample: Sample, labels: Sequence[object]) -> None:

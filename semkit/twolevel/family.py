@@ -58,7 +58,7 @@ def analyse(job: Job) -> LevelAnalysis:
     solution, problems = solved(objective, slopes, values if slopes else data.elements, options.max_iter)
 
     problems += [*sample.problems, *table_problems(table, slopes, columns)]
-    problems += [*checks.labels_across_groups(flat, len(sample.nobs)), *_few_clusters(sample, options)]
+    problems += [*checks.labels_across_groups(flat, len(sample.nobs)), *_few_clusters(sample)]
     if options.group_equal:
         problems += idle_requests(table.rows, roles, options)
     return LevelAnalysis(Setting.of(table, sample, options), solution, tuple(problems), data, best, slopes)
@@ -112,7 +112,7 @@ def _with_slope_starts(table: ParameterTable, slopes: Sequence[Slope], sample: S
     return replace(table, rows=tuple(rows)) if slopes else table
 
 
-def _few_clusters(sample: Sample, options: Options) -> Iterator[Problem]:
+def _few_clusters(sample: Sample) -> Iterator[Problem]:
     clusters = min(cases.units for cases in sample.cases)
     if clusters < FEW_CLUSTERS:
         yield Problem(

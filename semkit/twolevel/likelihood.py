@@ -89,9 +89,8 @@ class Posterior:
         squares = (self.precision * batch.scatter).sum() + (gaps * self.residuals).sum()
         squares += (self.pull * shift).sum()
         log_dets = _log_determinants(system, informed / outer(scale), between.cov * outer(scale), measured)
-        log_det = batch.counts @ log_determinant(padded) + batch.copies @ (
-            log_dets - 2 * measured @ np.log(scale)
-        )
+        log_dets -= 2 * measured @ np.log(scale)
+        log_det = batch.counts @ log_determinant(padded) + batch.copies @ log_dets
         values = batch.counts @ batch.seen.sum(1) + batch.measured.sum()
         self.value = float(squares + log_det + values * np.log(2 * np.pi)) / 2  # -log L
 
@@ -169,9 +168,8 @@ class Posterior:
         leftovers = self._weighted(batch.leftovers, batch.row_pattern) @ columns
         by_row = self._within_gram[:, a, b][batch.row_pattern] - leftovers[:, a] * leftovers[:, b]
         first = sum_runs(by_row, batch.row_starts) - sum_runs(within[:, a] * within[:, b], batch.starts)
-        first = (
-            factor * first + np.einsum("cij,cijk->ck", self.cov, self._moves(self._response))[batch.kind] / 2
-        )
+        uncertain = np.einsum("cij,cijk->ck", self.cov, self._moves(self._response))
+        first = factor * first + uncertain[batch.kind] / 2
         a, b, factor, _ = self.levels.between.tangent.pairs
         second = factor * (self._between_gram[:, a, b][batch.kind] - between[:, a] * between[:, b])
         return np.hstack([first, second])
@@ -213,9 +211,8 @@ class Posterior:
         """Return -½ tr(V⁻¹∂V V⁻¹∂V) for every two cells, with whatever else `spread` holds."""
         batch, within, between = self.batch, self.levels.within.tangent, self.levels.between.tangent
         moves, halves = self._moves(response), batch.copies[:, None, None] / 2
-        weighted = (self.cov @ moves.reshape(*moves.shape[:2], moves.shape[2] * moves.shape[3])).reshape(
-            moves.shape
-        )
+        kinds, terms, _, cells = moves.shape
+        weighted = (self.cov @ moves.reshape(kinds, terms, terms * cells)).reshape(moves.shape)
         own = _crossed(
             within, self._within_gram, spread - batch.counts[:, None, None] / 2 * self._within_gram
         )

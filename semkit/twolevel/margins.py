@@ -61,9 +61,8 @@ def margins_of(values: Array, clusters: Index, names: Sequence[str], at: Mask, w
 
     both, rows, units = at[0] & at[1], seen.T @ seen, has.T @ has
     deviations = np.where(both, deviations, centred)
-    lost = np.where(
-        both | both[:, None], units * rows / np.maximum(np.maximum.outer(*[seen.sum(0)] * 2), 1), 0
-    )
+    fuller = np.maximum(np.maximum.outer(seen.sum(0), seen.sum(0)), 1)  # The rows of the commoner variable
+    lost = np.where(both | both[:, None], units * rows / fuller, 0)  # Degrees of freedom, to cluster means
     within = _definite(deviations.T @ deviations / np.maximum(rows - lost, 1), at[0])
     shift = means.sum(0) / np.maximum(has.sum(0), 1)
     means = (means - shift) * has

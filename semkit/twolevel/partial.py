@@ -25,9 +25,9 @@ from semkit.twolevel.saturated import fitted
 def level_fit(analysis: LevelAnalysis, level: int) -> Measures:
     """Return the test and indices of level 1 or 2. Its RMSEA counts rows, or clusters."""
     data, saturated, options = analysis.data, analysis.saturated, analysis.options
-    objective, start = analysis.solution.objective, analysis.solution.objective.joint
+    objective = analysis.solution.objective
     assert isinstance(objective, LevelObjective)
-    blocks = range(len(data.roles))
+    blocks, start = range(len(data.roles)), objective.joint
     free = [row for b in blocks if b % 2 != level - 1 for row in data.rows(b, start, given=saturated.moments)]
     structure = compile_model(_alone(analysis, level, free), data.variables, saturated.moments)
     solution = search(replace(objective, structure=structure), data.elements, options.max_iter)

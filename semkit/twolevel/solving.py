@@ -15,9 +15,8 @@ from semkit.graph.table import Parameter, Status
 from semkit.messages import Problem, listing
 from semkit.twolevel.objective import LevelObjective
 
-_FAR = (
-    100  # A slope's variance is inflated by the fourth power of its covariate's mean, in standard deviations.
-)
+# A slope's variance is inflated by the fourth power of its covariate's mean, in standard deviations.
+_FAR = 100
 
 
 def solved(

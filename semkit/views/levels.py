@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import pandas as pd
 
 from semkit.algebra.threads import threads_for
-from semkit.errors import ConvergenceError, ModelError
+from semkit.errors import ModelError
 from semkit.twolevel.analysis import NO_TEST, LevelAnalysis
 from semkit.twolevel.partial import level_fit
 from semkit.views.base import View
@@ -30,8 +30,7 @@ class TwoLevels(View):
         analysis = self._with_levels("Tests by level")
         if analysis.slopes:
             raise ModelError(NO_TEST)
-        if not analysis.solution.converged:
-            raise ConvergenceError("The fit did not converge, so it has no fit measures.", self)
+        self._converged("fit measures")
         with threads_for(len(analysis.sample.variables)):
             table = pd.DataFrame(
                 [level_fit(analysis, level) for level in (1, 2)], pd.Index([1, 2], name="level")
