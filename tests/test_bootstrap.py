@@ -163,6 +163,19 @@ def test_failed_and_improper_draws_are_reported():
     assert "Draws failed" in boot.summary()
 
 
+def test_a_draw_fails_only_if_the_fit_of_its_rows_does():
+    rows = HS[:100]
+    refitter = Refitter(semkit.cfa(HS3, rows)._analysis)
+    counts = refitter.units.drawn(range(25), np.random.default_rng(1))
+
+    refits = refitter.refit(counts)
+
+    assert (refits.succeeded & ~refits.is_proper).any()
+    for own in counts[~refits.succeeded]:
+        with pytest.raises((semkit.ConvergenceError, semkit.IdentificationError)):
+            semkit.cfa(HS3, written_out(rows, {}, own))
+
+
 def test_a_lost_category_or_a_constant_covariate_fails_the_draw():
     rare = ITEMS.assign(o1=ITEMS["o1"].mask(ITEMS.index == 0, 0), sex=1 * (ITEMS.index == 0))
     for fit, reason in [

@@ -1,11 +1,13 @@
 """From the fit's solution to those of a batch of draws."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from semkit.algebra.arrow import Covariance
-from semkit.algebra.dense import Array, Index, Mask
+from semkit.algebra.dense import Array, Index, Mask, where_true
+from semkit.errors import IdentificationError, ModelError
 from semkit.estimation.constraints import Constraints
 from semkit.estimation.identification import MOST_INFLATION
 from semkit.estimation.means import has_distant_means
@@ -13,7 +15,7 @@ from semkit.estimation.newton import SCORING_DONE, minimize
 from semkit.estimation.objective import MomentObjective, MomentPoint
 from semkit.estimation.signs import aligned, runs_against
 from semkit.estimation.solution import MomentSolution
-from semkit.estimation.solve import solve_from
+from semkit.estimation.solve import solve, solve_from
 
 # The objective of some of the draws, with a leading axis, or of one without
 type Objectives = Callable[[Index | int], MomentObjective]
@@ -23,9 +25,17 @@ _SLOWEST = 0.4  # Cheap steps stop once the typical draw's decrement shrinks by 
 
 
 def descend(
-    objectives: Objectives, draws: int, fit: MomentSolution, inverse_hessian: Covariance, max_iter: int
+    objectives: Objectives,
+    draws: int,
+    fit: MomentSolution,
+    inverse_hessian: Covariance,
+    moments: int,
+    max_iter: int,
 ) -> tuple[MomentPoint, Mask]:
-    """Return the draws' solutions, with the fit's signs, and which of them converged."""
+    """Return the draws' solutions, with the fit's signs, and which of them converged.
+
+    `moments` is the number that the data offer.
+    """
     everyone = objectives(np.arange(draws))
     theta, converged = np.tile(fit.point.theta, (draws, 1)), np.zeros(draws, bool)
     constraints, is_awkward = Constraints(fit.structure), has_distant_means(fit.objective)
@@ -38,6 +48,11 @@ def descend(
             if not converged[draw] or constraints.violation(objective(theta[draw])):
                 solution = solve_from(objective, fit.point.theta, max_iter)
                 theta[draw], converged[draw] = solution.point.theta, solution.converged
+    # What the fit's solution does not lead to is mostly improper, so leaving it out would bias the intervals.
+    for draw in where_true(~converged):
+        with suppress(IdentificationError, ModelError):
+            solution = solve(objectives(draw), moments, max_iter)
+            theta[draw], converged[draw] = solution.point.theta, solution.converged
     point = everyone(np.where(converged[:, None], theta, fit.point.theta))
     turned = np.flatnonzero(runs_against(point.state.values, fit.point.state).any((-2, -1))).tolist()
     if not turned:

@@ -52,6 +52,7 @@ class Refitter:
         self.units = Units.of(self._sample)
         if isinstance(analysis, MomentAnalysis):
             self._inverse_hessian = analysis.identified.point.hessian.inverse()
+            self._moments = analysis.setting.count(analysis.table)
 
     def bootstrap(self, draws: int, seed: int) -> Refits:
         return self._run(self.units.drawn, in_batches(draws, self._batch_size()), seed, "draw")
@@ -117,6 +118,7 @@ class Refitter:
             len(usable),
             fit,
             self._inverse_hessian,
+            self._moments,
             setting.options.max_iter,
         )
         state, everyone = point.state, np.arange(len(usable))

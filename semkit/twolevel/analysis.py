@@ -1,6 +1,7 @@
 """What a two-level fit hands on."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from semkit.algebra.dense import Array, diagonal, unit_scale
 from semkit.data.coding import CodedRows
 from semkit.data.frames import resummarised
 from semkit.data.sample import Sample
-from semkit.errors import ModelError, OptionError
+from semkit.errors import IdentificationError, ModelError, OptionError
 from semkit.estimation.signs import aligned
 from semkit.estimation.solve import search_from
 from semkit.graph.levels import Slope
@@ -20,12 +21,13 @@ from semkit.inference.scoring import Request, Scores
 from semkit.lisrel.moments import Moments
 from semkit.messages import Problem, Section, WriteUp, listing
 from semkit.results.formats import rounded
-from semkit.twolevel.assembly import by_level, objective_for, unrestricted_fit
+from semkit.twolevel.assembly import by_level, moments_offered, objective_for, unrestricted_fit
 from semkit.twolevel.likelihood import Posterior
 from semkit.twolevel.measures import tested_measures
 from semkit.twolevel.objective import LevelPoint
 from semkit.twolevel.saturated import Clustered, Saturated
 from semkit.twolevel.scores import level_scores
+from semkit.twolevel.solving import solved
 
 NO_TEST = (
     "With random slopes there is no saturated model, so no chi-square test and no fit indices. "
@@ -117,6 +119,10 @@ class LevelAnalysis(Analysis):
         data, best, _ = unrestricted = unrestricted_fit(sample, self.table.roles, self.options, numbers)
         objective = objective_for(self.table, self.slopes, sample, unrestricted)
         solution = search_from(objective, self.state.theta, self.options.max_iter)
+        if not solution.converged:
+            moments = moments_offered(sample, data, self.slopes)
+            with suppress(IdentificationError, ModelError):
+                solution, _ = solved(objective, self.slopes, moments, self.options.max_iter)
         solution = replace(solution, point=aligned(objective, solution.point, self.state))
         return LevelAnalysis(replace(self.setting, sample=sample), solution, (), data, best, self.slopes)
 

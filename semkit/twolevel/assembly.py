@@ -55,6 +55,11 @@ def objective_for(
     return LevelObjective(structure, groups, sample.total, _for_starts(best.moments, rough), level)
 
 
+def moments_offered(sample: Sample, data: Clustered, slopes: Sequence[Slope]) -> int:
+    """The most parameters that the data can determine. With random slopes, no moments sum them up."""
+    return sum(int((~np.isnan(cases.values)).sum()) for cases in sample.cases) if slopes else data.elements
+
+
 def _rows(sample: Sample) -> Iterator[tuple[Array, Index]]:
     """Yield each group's values (n, v) and clusters."""
     for cases in sample.cases:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from semkit.algebra.dense import diagonal
@@ -23,7 +22,7 @@ from semkit.messages import Problem, counted
 from semkit.options import Options
 from semkit.preparation import Job, read
 from semkit.twolevel.analysis import LevelAnalysis
-from semkit.twolevel.assembly import by_level, objective_for, unrestricted_fit
+from semkit.twolevel.assembly import by_level, moments_offered, objective_for, unrestricted_fit
 from semkit.twolevel.solving import solved
 from semkit.twolevel.table import level_table, require_meaning, table_problems
 
@@ -54,8 +53,7 @@ def analyse(job: Job) -> LevelAnalysis:
     ]
     table = level_table(blocks, slopes, job.syntax.formulas, options, sample.groups, variances)
     objective = objective_for(_with_slope_starts(table, slopes, sample), slopes, sample, unrestricted)
-    values = sum(int((~np.isnan(cases.values)).sum()) for cases in sample.cases)
-    solution, problems = solved(objective, slopes, values if slopes else data.elements, options.max_iter)
+    solution, problems = solved(objective, slopes, moments_offered(sample, data, slopes), options.max_iter)
 
     problems += [*sample.problems, *table_problems(table, slopes, columns)]
     problems += [*checks.labels_across_groups(flat, len(sample.nobs)), *_few_clusters(sample)]
