@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,21 @@ from semkit.algebra.dense import Array
 from semkit.algebra.threads import threads_for
 from semkit.arguments import number, whole_number
 from semkit.data.design import DESIGN_OPTIONS
-from semkit.errors import ConvergenceError, DataError, IdentificationError, OptionError, SemkitWarning
+from semkit.errors import (
+    ConvergenceError,
+    DataError,
+    IdentificationError,
+    ModelError,
+    OptionError,
+    SemkitWarning,
+)
+from semkit.exploratory.rotated import Rotated
 from semkit.families import analyse
 from semkit.fit import Fit
 from semkit.fitting import ModelLike
 from semkit.inference.admissibility import is_proper
 from semkit.inference.analysis import Analysis
+from semkit.markov.analysis import MarkovAnalysis
 from semkit.model import Model
 from semkit.options import SUMMARY_DATA, Options, one_of, read_options
 from semkit.preparation import job_of
@@ -33,25 +42,44 @@ _IDEAL_ROWS = 200_000
 _MOST_ROWS = 10**8
 
 
+class _Replication(NamedTuple):
+    est: Array
+    se: Array
+    is_proper: bool
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class _Study:
     simulator: Simulator
     syntax: Syntax
     options: Options
     given: Mapping[str, Any]
+    reference: Analysis | None = None  # The fit whose order and signs rotated factors are to have
 
     def fit(self, frame: pd.DataFrame) -> Analysis:
         with threads_for(frame.shape[1]):
             analysis = analyse(job_of(self.syntax, frame, self.options, self.given))
         if not analysis.solution.converged:
             raise ConvergenceError("The fit did not converge.")
-        return analysis
+        return analysis if self.reference is None else analysis.aligned_with(self.reference)
+
+    def calibrated(self) -> tuple[_Study, Analysis]:
+        """Return the study set to fit every replication alike, and its fit to the population."""
+        simulator, study = self.simulator, self
+        rows = simulator.ideal(_IDEAL_ROWS // max(len(simulator.labels), 1))
+        if rates := simulator.missing_rates:
+            # Gaps choose the method, and with it the parameters, for complete rows too.
+            gaps = rows.assign(**{name: rows[name].mask(rows.index == i) for i, name in enumerate(rates)})
+            study = replace(self, options=replace(self.options, missing=self.fit(gaps).options.missing))
+        ideal = study.fit(rows)
+        # The fit holds all those rows, so it travels to the workers only if they need it.
+        return replace(study, reference=ideal if isinstance(ideal, Rotated) else None), ideal
 
     def replicate(
-        self, sizes: list[int], rows: int, batch: range, generator: np.random.Generator
-    ) -> list[tuple[Array, Array, bool] | str]:
-        """Return each replication's estimates, their errors and whether it is proper, or why it failed."""
-        results: list[tuple[Array, Array, bool] | str] = []
+        self, sizes: list[int], parameters: int, batch: range, generator: np.random.Generator
+    ) -> list[_Replication | str]:
+        """Return each replication, or why it failed."""
+        results: list[_Replication | str] = []
         for _ in batch:
             frame = self.simulator.draw(sizes, generator)
             try:
@@ -59,8 +87,8 @@ class _Study:
             except (ConvergenceError, DataError, IdentificationError) as error:
                 results.append(str(error))
                 continue
-            if len(analysis.table.rows) == rows:
-                results.append((*analysis.estimates, bool(is_proper(analysis.state))))
+            if len(analysis.table.rows) == parameters:
+                results.append(_Replication(*analysis.estimates, bool(is_proper(analysis.state))))
             else:
                 results.append("A category of an ordinal variable is empty.")
         return results
@@ -88,12 +116,7 @@ def power(
     _require_share("alpha", alpha)
     study = _study(population, model, designs[0], kind, options)
     all_sizes = [study.simulator.sizes(design) for design in designs]
-    rows = study.simulator.ideal(_IDEAL_ROWS // len(all_sizes[0]))
-    if rates := study.simulator.missing_rates:
-        # Gaps choose the method, and with it the parameters, for complete rows too.
-        gaps = rows.assign(**{name: rows[name].mask(rows.index == i) for i, name in enumerate(rates)})
-        study = replace(study, options=replace(study.options, missing=study.fit(gaps).options.missing))
-    ideal = study.fit(rows)
+    study, ideal = study.calibrated()
     shown = tables.estimates(ideal, 0.95)
     names = shown[["lhs", "op", "rhs", "label", *ideal.table.labels]]
     reported = tables.reported_positions(ideal.table)
@@ -101,21 +124,24 @@ def power(
     for i, sizes in enumerate(all_sizes):
         task = partial(study.replicate, sizes, len(ideal.table.rows))
         batches = run_tasks(task, in_batches(replications, 20), seed + (i << 64), "replication")
-        results = [result for batch in batches for result in batch]
-        fitted = [result for result in results if not isinstance(result, str)]
-        if faults := [result for result in results if isinstance(result, str)]:
-            message = (
-                f"With n = {sum(sizes)}, {len(faults)} of {replications} replications failed. {faults[0]}"
-            )
-            if len(fitted) < 2:
-                raise ConvergenceError(message)
-            warnings.warn(message, SemkitWarning, stacklevel=2)
+        fitted = _successes([result for batch in batches for result in batch], sum(sizes))
         est, se, proper = map(np.array, zip(*fitted, strict=True))
         figures = _figures(shown["est"].to_numpy(), est[:, reported], se[:, reported], replications, alpha)
-        frame = names.assign(**figures, failed=len(faults), improper=int((~proper).sum()))
+        frame = names.assign(**figures, failed=replications - len(fitted), improper=int((~proper).sum()))
         frame.insert(0, "n", sum(sizes))
         frames.append(frame[shown["se"] != 0])
     return pd.concat(frames, ignore_index=True)
+
+
+def _successes(results: Sequence[_Replication | str], size: int) -> list[_Replication]:
+    """Warn of the replications that failed, or raise ConvergenceError if they leave too few."""
+    fitted = [result for result in results if not isinstance(result, str)]
+    if faults := [result for result in results if isinstance(result, str)]:
+        message = f"With n = {size}, {len(faults)} of {len(results)} replications failed. {faults[0]}"
+        if len(fitted) < 2:
+            raise ConvergenceError(message)
+        warnings.warn(message, SemkitWarning, stacklevel=3)
+    return fitted
 
 
 def _study(
@@ -131,6 +157,10 @@ def _study(
     if model is None:
         if not isinstance(population, Fit):
             raise OptionError("Say which model is to be fitted to the simulated data: pass model=.")
+        if isinstance(population._analysis, MarkovAnalysis):
+            raise ModelError(
+                "power() cannot fit a latent Markov model. Call simulate() and latent_markov() in a loop."
+            )
         model, kind = population.model, kind or population.options.kind
         about_its_data = (*DESIGN_OPTIONS, *SUMMARY_DATA, "group_label")
         given = {

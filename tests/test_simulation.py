@@ -129,6 +129,26 @@ def test_power_from_a_fit_keeps_its_model_and_options():
     assert (table["group"].tolist(), set(table["n"])) == (expected["group"].tolist(), {300})
 
 
+def test_power_keeps_the_order_of_equally_strong_rotated_factors():
+    text = "f =~ .7*a + .7*b + .7*c; g =~ .7*d + .7*e + .7*h; f ~~ .3*g"
+    model = 'efa("e")*f + efa("e")*g =~ a + b + c + d + e + h'
+    by_size = {"rotation": "quartimin", "rotation_args": {"order_lv_by": "sumofsquares"}}
+
+    table = semkit.power(text, 500, model, replications=20, seed=1, standardized=True, **by_size)
+
+    loadings = table[table["op"] == "=~"]
+    assert sorted(loadings["population"]) == pytest.approx([0] * 6 + [0.7] * 6, abs=1e-5)
+    assert (loadings["bias"].abs() < 4 * loadings["se"] / np.sqrt(20)).all()
+
+
+def test_power_refuses_a_latent_markov_model():
+    data = semkit.simulate("y2 ~ 0.7*y1; y3 ~ 0.7*y2", 100, seed=1)
+    fit = semkit.latent_markov(data, waves=["y1", "y2", "y3"], states=2, family={"y1": "normal"}, starts=2)
+
+    with pytest.raises(semkit.ModelError, match="cannot fit a latent Markov model"):
+        semkit.power(fit, 100)
+
+
 def test_power_from_the_rmsea_matches_r():
     for row in json.loads((HERE / "reference/resampling/reference.json").read_text())["rmsea"]:
         found = semkit.rmsea_power(row["df"], row["n"], rmsea=row["rmsea"])
@@ -146,6 +166,12 @@ def test_power_from_the_rmsea_matches_r():
         ("y ~ 1*x; y | 1*t1 + 0*t2; y ~~ 1*y", 5, {}, "must rise"),
         ("y ~ 1*x; y | 1*t2", 5, {}, "threshold of y"),
         ("y ~ 1*x:z", 5, {}, "x and z"),
+        (
+            FACTOR + "; g =~ 1*z1 + 1*z2; y ~ 1*f + 1*g + 1*f:g",
+            5,
+            {},
+            "latent variables. Simulate from a fit",
+        ),
         ("y ~ data(t)*x", 5, {}, "data"),
         ("y ~ 1*x", 0, {}, "n must be"),
         ("y ~ c(1, 2)*x", [5, 5, 5], {}, "2 values"),

@@ -89,8 +89,8 @@ def group_of(
     for product, parts in roles.products.items():
         if absent := [part for part in parts if part not in roles.observed]:
             raise ModelError(
-                f"{product} cannot be simulated, since {listing(absent)} is not observed in the model. "
-                "Add a path from it, which may be fixed at 0."
+                f"{product} cannot be simulated, since the model has {listing(absent)} only in products. "
+                "Add a path from each, which may be fixed at 0."
             )
         at, node = names.index(product), layout.nodes[product]
         effects = implied.reach[block, :, node - p] if node >= p else np.eye(p)[at]

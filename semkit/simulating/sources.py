@@ -82,7 +82,13 @@ def stated_population(
 
 
 def _require_plain(syntax: Syntax) -> None:
+    latent = {s.lhs for s in syntax.statements if s.op == "=~"}
     for s in syntax.statements:
+        if not latent.isdisjoint(s.parts + s.lhs_parts):
+            raise ModelError(
+                f"Model line {s.line}: data cannot be simulated from text with a product of latent "
+                f"variables. Simulate from a fit, or remove {spelled(s.lhs, s.op, s.rhs)}."
+            )
         features = {
             "level: or class: blocks": any(kind != "group" for kind, _ in s.block),
             "efa(), rv() or data()": s.efa is not None or any(each.rv or each.data for each in s.settings),
