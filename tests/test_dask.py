@@ -28,6 +28,13 @@ def assert_same(first, second):
     pd.testing.assert_series_equal(first.fit_measures(), second.fit_measures(), rtol=1e-6, atol=1e-8)
 
 
+def test_the_methods_paragraph_tells_of_dropped_rows():
+    model = MODEL + "; visual ~ grade"
+    paragraph = semkit.sem(model, dd.from_pandas(HS, npartitions=2), missing="listwise").methods()
+
+    assert "listwise deletion. The analysis left out 1 case (incomplete)." in paragraph
+
+
 def test_draws_and_replications_do_not_depend_on_the_workers(client):
     def work():
         boot = semkit.sem(MODEL, HS).bootstrap(600, seed=1)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from semkit.errors import OptionError
 from semkit.messages import listing
+from semkit.privacy import without_extremes
 from semkit.publishing.grid import Cell, Column, Grid, Number, Row, Text, plain, printable, styled
 from semkit.publishing.options import Look
 from semkit.publishing.parameters import NAMING, parameter_rows
@@ -43,6 +44,7 @@ def grid_of(draft: Draft, look: Look) -> Grid:
         columns, rows, stubs = _measures(frame, look, notes)
     else:
         columns, rows, stubs = _records(draft._replace(frame=frame), look, notes)
+    notes = [tuple(span._replace(text=without_extremes(span.text)) for span in note) for note in notes]
     notes += [plain(look.note)] if look.note else []
     number = printable(str(look.number)).strip()
     return Grid(title, tuple(columns), tuple(rows), tuple(dict.fromkeys(notes)), number, stubs)

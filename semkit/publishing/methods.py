@@ -132,7 +132,7 @@ def _sample(analysis: Analysis) -> Iterator[str]:
 
 def _missing(analysis: Analysis) -> Iterator[str]:
     sample, options = analysis.sample, analysis.options
-    if not sample.cases:
+    if not sample.cases and not sample.dropped:  # A Dask frame leaves no rows either, but may have lost some.
         yield "The input was summary statistics, so any missing values had been dealt with beforehand."
         return
     if incomplete := _incomplete(analysis):

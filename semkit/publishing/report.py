@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import count
 
 from semkit.inference.analysis import Analysis
+from semkit.privacy import without_extremes
 from semkit.publishing import drafts
 from semkit.publishing.figures import Picture, pictures
 from semkit.publishing.frames import Draft, grid_of
@@ -41,6 +42,7 @@ def report(analysis: Analysis, model: str, diagram: Picture, look: Look) -> str:
         return to_html(grid_of(draft, replace(look, number=next(numbers))))
 
     own = analysis.sections() if analysis.solution.converged else ()
+    output = without_extremes(summary(analysis))
     sections = {
         "Problems": list(_problems(analysis)),
         "Method": [f"<p>{text(methods_paragraph(analysis))}</p>"],
@@ -51,7 +53,7 @@ def report(analysis: Analysis, model: str, diagram: Picture, look: Look) -> str:
         "Figures": list(_figures([diagram, *pictures(analysis, look)])),
         "Estimates": [table(drafts.own_estimates_draft(analysis, False, look), look)],
         "Model": [_verbatim(model)],
-        "Output": [f"<details><summary>The full summary</summary>{_verbatim(summary(analysis))}</details>"],
+        "Output": [f"<details><summary>The full summary</summary>{_verbatim(output)}</details>"],
     }
     links = " ".join(f'<a href="#{name.lower()}">{name}</a>' for name in sections)
     parts = [f"<h1>{text(title)}</h1>", f"<nav>{links}</nav>"]
@@ -66,7 +68,9 @@ def _verbatim(lines: str) -> str:
 
 def _problems(analysis: Analysis) -> Iterator[str]:
     for serious, opening in ((True, '<ul class="problems">'), (False, "<p>Notes:</p><ul>")):
-        if items := [f"<li>{text(p.text)}</li>" for p in analysis.problems if p.serious is serious]:
+        if items := [
+            f"<li>{text(without_extremes(p.text))}</li>" for p in analysis.problems if p.serious is serious
+        ]:
             yield f"{opening}{''.join(items)}</ul>"
         elif serious:
             yield "<p>The checks of the data and the solution found no problem. They do not judge fit.</p>"

@@ -1,6 +1,5 @@
 """What a saved fit says of its sample: counts and moments, and never a row."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,11 @@ from semkit.algebra.dense import Array, Index, Mask
 from semkit.data.sample import Cases, Sample
 from semkit.errors import DataError
 from semkit.messages import Problem, counted
+from semkit.privacy import without_extremes
 from semkit.saving.absent import Absent, absent
 from semkit.saving.values import Part, numbers, read_numbers, read_tagged, read_triangle, tagged, triangle
 
 SMALLEST_GROUP = 5  # Rows
-_EXTREMES = re.compile(r"(?<=far from its other values) \(\S+ to \S+\)")
 
 
 def describe_sample(sample: Sample, products: set[str]) -> Part:
@@ -97,5 +96,4 @@ def restore_sample(part: Part) -> Sample:
 
 
 def describe_problem(problem: Problem) -> Part:
-    """The least and the greatest value of a column are somebody's."""
-    return {"text": _EXTREMES.sub("", problem.text), "serious": bool(problem.serious)}
+    return {"text": without_extremes(problem.text), "serious": bool(problem.serious)}
