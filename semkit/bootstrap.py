@@ -120,10 +120,9 @@ class Bootstrap(Tally):
 
     def summary(self, ci: str = "percentile", *, level: float = 0.95) -> Summary:
         """The problems, the counts of draws, the methods and the estimates, as text or as HTML."""
-        table, cluster = self.estimates(ci, level=level), self._analysis.options.cluster
-        within = " within groups" if len(self._refitter.units.strata) > 1 else ""
+        table = self.estimates(ci, level=level)
         about = [
-            ("Resampled", (f"clusters ({cluster})" if cluster else "rows") + within),
+            ("Resampled", self._resampled),
             ("Seed", str(self.seed)),
             *(
                 (f"Draws {name}", str(getattr(self, name)))
@@ -161,6 +160,12 @@ class Bootstrap(Tally):
 
     def __repr__(self) -> str:
         return f"<semkit.Bootstrap: {self._counts()}; see .summary()>"
+
+    @property
+    def _resampled(self) -> str:
+        cluster = self._analysis.options.cluster
+        within = " within groups" if len(self._refitter.units.strata) > 1 else ""
+        return (f"clusters ({cluster})" if cluster else "rows") + within
 
     @cached_property
     def _names(self) -> pd.Index[str]:

@@ -350,6 +350,8 @@ def test_a_wide_table_is_split_without_loss(tmp_path):
         (lambda fit: fit.report("a.html", diagram=True), "diagram takes"),
         (lambda fit: semkit.table(fit.residuals()), "cannot show a LabelledMoments"),
         (lambda fit: semkit.table(fit.estimates(), "fit"), "only one table"),
+        (lambda fit: semkit.table(fit, ci="bca"), "a bootstrap's intervals"),
+        (lambda fit: semkit.table(fit.bootstrap(2, seed=1), "fit"), "'estimates' and 'standardized'"),
         (lambda fit: semkit.table(fit.estimates()[:0]), "no rows"),
         (lambda fit: semkit.save_tables([fit], "a.md"), "list of tables"),
     ],
@@ -357,6 +359,44 @@ def test_a_wide_table_is_split_without_loss(tmp_path):
 def test_bad_requests_are_refused(fit, call, message):
     with pytest.raises(semkit.OptionError, match=re.escape(message)):
         call(fit)
+
+
+@pytest.mark.parametrize(("kind", "ci"), [("estimates", "percentile"), ("standardized", "BCa")])
+def test_a_bootstraps_table_has_its_intervals_and_says_so(kind, ci):
+    boot = semkit.sem("x4 ~ a*x1; x7 ~ b*x4 + x1; ab := a*b", HS).bootstrap(200, seed=1)
+
+    table = semkit.table(boot, kind, ci=ci, level=0.9, digits=4)
+
+    expected = getattr(boot, kind)(ci, level=0.9).iloc[-1][["se", "ci_lower", "ci_upper"]]
+    assert pick(cells(table)["ab"], "SE", "90% CI LL", "90% CI UL") == [f"{x:.4f}" for x in expected]
+    assert f"{ci} intervals came from 200 bootstrap draws of rows (seed 1)" in table.markdown()
+    assert "information" not in table.markdown()
+
+
+def test_a_comparison_of_classes_has_a_table():
+    found = semkit.compare_classes(semkit.lpa, HS[["x4", "x5", "x6"]], classes=2, draws=4, starts=4)
+
+    table = semkit.table(found)
+
+    rows, two = cells(table), found.table.loc[2]
+    assert pick(rows["1"], "Parameters", "LR", "p") == ["6", "—", "—"]
+    assert pick(rows["2"], "Parameters", "BIC", "LR", "p") == [
+        "10",
+        f"{two.bic:.2f}",
+        f"{two.lr:.2f}",
+        ".200",
+    ]
+    assert "bootstrap of up to 4 draws" in table.markdown()
+
+
+def test_no_respondents_extreme_value_is_published(tmp_path):
+    data = HS.assign(x1=HS["x1"].mask(HS.index < 3, -999).mask(HS.index == 3, 12.3456))
+    with pytest.warns(semkit.SemkitWarning, match="12.3456"):
+        fit = semkit.sem("x2 ~ x1", data)
+
+    for text in (reported(fit, tmp_path).text, from_markdown(fit.table()).text):
+        assert "x1 has the value -999 in 3 rows" in text
+        assert "12.3456" not in text
 
 
 def test_a_missing_extra_is_named(fit, tmp_path, monkeypatch):

@@ -28,14 +28,19 @@ def with_level(look: Look) -> Look:
     return replace(look, level=look.level or 0.95)
 
 
-def estimates_draft(frame: pd.DataFrame, analysis: Analysis, notes: Sequence[Text]) -> Draft:
-    """`frame` has the rows of estimates(). Those that the summary leaves out are left out here too."""
+def estimates_draft(
+    frame: pd.DataFrame, analysis: Analysis, notes: Sequence[Text], errors: str = ""
+) -> Draft:
+    """`frame` has the rows of estimates(). Those that the summary leaves out are left out here too.
+
+    `errors` says where the standard errors come from, if they are not the fit's own.
+    """
     reported = tables.reported_rows(analysis.table)
     shown = [i for i, row in enumerate(reported) if is_shown(row)]
     defined = range(len(reported), len(frame))
     headings = headings_of([reported[i] for i in shown], analysis.table) + [DEFINED] * len(defined)
     title = "Parameter Estimates" if "std_all" in frame else "Standardized Parameter Estimates"
-    notes = [_size(analysis), plain(methods.estimator(analysis)), plain(methods.errors(analysis)), *notes]
+    notes = [*basis(analysis), plain(errors or methods.errors(analysis)), *notes]
     if analysis.moments_note:
         notes.append(plain(f"Standardized values are {analysis.moments_note}."))
     frame = frame.iloc[[*shown, *defined]].drop(columns=["std_lv", "riv"], errors="ignore")
@@ -44,7 +49,7 @@ def estimates_draft(frame: pd.DataFrame, analysis: Analysis, notes: Sequence[Tex
 
 def own_estimates_draft(analysis: Analysis, standardized: bool, look: Look) -> Draft:
     frame = (tables.standardized if standardized else tables.estimates)(analysis, look.level or 0.95)
-    return estimates_draft(frame, analysis, list(_problems({"": analysis})))
+    return estimates_draft(frame, analysis, list(problems({"": analysis})))
 
 
 def own_fit_draft(analyses: Mapping[str, Analysis]) -> Draft:
@@ -94,6 +99,11 @@ def comparison_draft(compared: pd.DataFrame, analyses: Mapping[str, Analysis], t
     return Draft(frame, title, [*_shared(analyses), *_versions(frame)])
 
 
+def basis(analysis: Analysis) -> list[Text]:
+    """The sample's size and the estimator."""
+    return [_size(analysis), plain(methods.estimator(analysis))]
+
+
 def _size(analysis: Analysis) -> Text:
     return styled(f"*N* = {count(analysis.sample.total)}.")
 
@@ -108,10 +118,10 @@ def _shared(analyses: Mapping[str, Analysis]) -> Iterator[Text]:
         for text, names in models.items():
             is_general = len(models) == 1 and (len(names) == len(analyses))
             yield text if is_general else (*plain(f"{listing(names, most=len(names))}: "), *text)
-    yield from _problems(analyses)
+    yield from problems(analyses)
 
 
-def _problems(analyses: Mapping[str, Analysis]) -> Iterator[Text]:
+def problems(analyses: Mapping[str, Analysis]) -> Iterator[Text]:
     """A table travels without the summary, so it carries the serious problems itself."""
     for name, analysis in analyses.items():
         for problem in analysis.problems if analysis.solution.converged else ():

@@ -79,6 +79,7 @@ _STATISTICS = {
     "bic": Statistic("BIC", fixed, "BIC = Bayesian information criterion"),
     "bic2": Statistic("SABIC", fixed, "SABIC = sample-size adjusted BIC"),
     "entropy": Statistic("Entropy", _index, "entropy is relative, from 0 to 1"),
+    "smallest_share": Statistic("Smallest share", _share),
     "r_squared": Statistic("*R*²", _share),
     "probability": Statistic("Probability", _share),
     "alpha": Statistic("α", _share),
