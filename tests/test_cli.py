@@ -14,7 +14,8 @@ from saved_cases import CLASSES, DATA, LEVELS, SIX, SLOPES, TWO, fitted, read
 
 import semkit
 from semkit.cli import main
-from semkit.cli.commands import COMMANDS, parsed
+from semkit.cli.commands import COMMANDS
+from semkit.cli.parser import parsed
 from semkit.cli.wording import in_flags
 
 HOLZINGER = (Path(__file__).parents[1] / "examples" / "holzinger.lav").read_text(encoding="utf-8")
@@ -306,6 +307,8 @@ def test_one_failed_file_costs_no_other(run, capsys):
         ("fit m.lav d.csv --keep id", "Add --scores, --predictions or --posterior"),
         ("fit m.lav d.csv --scores s.csv --keep idd", "Did you mean 'id'"),
         ("fit m.lav d.csv --scores s.csv --score-method mop", "--score-method mop is not available"),
+        ("fit m.lav d.csv --diagram d.svg --uncertainty se --confidence 0.9", "or --uncertainty ci"),
+        ("efa d.csv --factors 1 --items x1 x2 x3 --link probit", "Pass --estimator MML"),
         ("lca d.csv", "semkit lca needs the number of classes. Pass --classes 2"),
         ("irt d.csv --items x1 x2 x3", "Choose --model graded"),
         ("efa d.csv --factors 1 --items x1 x2 x33", "--items: 'x33' is not a column"),

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from semkit.cli.commands import COMMANDS, model_in, parsed
+from semkit.cli.commands import COMMANDS, model_in
 from semkit.cli.files import require_safe_outputs, write
-from semkit.cli.outputs import as_json, diagram_options, files_of, require_used
+from semkit.cli.outputs import diagram_options, files_of, require_used
+from semkit.cli.parser import parsed
+from semkit.cli.results import as_json
 from semkit.cli.wording import in_flags
 from semkit.errors import ModelSyntaxError, SemkitError, SemkitWarning
 
@@ -62,7 +64,5 @@ def _run(args: Namespace) -> int:
 
 
 def _complain(fault: object, args: Namespace) -> None:
-    text = (
-        str(fault) if isinstance(fault, ModelSyntaxError) else in_flags(str(fault), args)
-    )  # It quotes a line.
-    print(f"semkit: {text}", file=sys.stderr)
+    quotes_the_model = isinstance(fault, ModelSyntaxError)
+    print(f"semkit: {fault if quotes_the_model else in_flags(str(fault), args)}", file=sys.stderr)

@@ -1,7 +1,7 @@
 """The commands: the arguments of each, and the call that it makes."""
 
-from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterable, Sequence
+from argparse import Namespace
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from semkit.cli import flags
 from semkit.cli.files import data_in, required_data, summaries_in
-from semkit.cli.flags import COLUMNS, COUNT, FITTING, SWITCH, Flags, flag_of, several, stated
+from semkit.cli.flags import COLUMNS, COUNT, FITTING, SWITCH, WORD, Flags, several, stated
 from semkit.data.columns import Columns
 from semkit.data.design import DESIGN_OPTIONS
 from semkit.errors import OptionError
@@ -21,7 +21,6 @@ from semkit.latent_classes import lca, lpa
 from semkit.latent_states import latent_markov
 from semkit.loading import load
 from semkit.model import Model
-from semkit.version import VERSION
 
 type Fitted = tuple[Fit, pd.DataFrame | None]  # With the rows to score
 
@@ -109,28 +108,28 @@ _FORMATS = "a text, xlsx, sav, dta or parquet file"
 _ROWS: Flags = {"DATA": (_DATA, _FORMATS)}
 _ROWS_OR_NOT: Flags = {"DATA": (_DATA | {"nargs": "?"}, f"{_FORMATS}; or else pass --sample-cov")}
 _ENCODING: Flags = {"model_encoding": ({"metavar": "ENCODING"}, "as --encoding, for the model file")}
-_MODEL: Flags = {
+MODEL: Flags = {
     "MODEL": ({"type": Path, "dest": "model_file"}, "a text file in lavaan's syntax"),
     "kind": ({"choices": _KINDS, "default": "sem"}, "whose default parameters to use"),
     **_ENCODING,
 }
 _ITEMS: Flags = {"items": (COLUMNS, "the items; by default, all columns that no other flag names")}
 _MEMBERSHIP: Flags = {**_ROWS, **_ITEMS, "covariates": (COLUMNS, "predictors of the membership")}
-_VARIANCES: Flags = {"variances": ({"metavar": "WORD"}, "of normal items: equal (the default) or varying")}
+_VARIANCES: Flags = {"variances": (WORD, "of normal items: equal (the default) or varying")}
 _REPEATED: dict[str, Any] = COLUMNS | {"action": "append"}
 
 _BY_ROW = ("missing", "cluster", "sampling_weights", "frequency", "information", "se", "max_iter")
 _GROUPS = ("group", "group_label", "group_equal", "group_partial")
 _SEARCH = ("estimator", "starts", "seed", *_BY_ROW)
 _LINKS = ("family", "ordered", "link")
-_ONLY_MARGINAL = ("family", "link", "integration_points", "classes", "class_free", "starts", "seed")
+_CLASSES = ("classes", "class_free", "starts", "seed")
 
 COMMANDS = {
     "fit": Command(
         "fit a model in lavaan's syntax: factors, paths, growth, two levels, mixtures",
         "model.lav data.sav --ordered --diagram figure.svg --table table.docx",
         _fit,
-        {**_MODEL, **_ROWS_OR_NOT, **flags.SUMMARIES},
+        {**MODEL, **_ROWS_OR_NOT, **flags.SUMMARIES},
         FITTING,
     ),
     "irt": Command(
@@ -140,14 +139,14 @@ COMMANDS = {
         {
             **_ROWS,
             "model": (
-                {"metavar": "WORD"},
+                WORD,
                 "2PL (the default), Rasch, 3PL, graded, partial_credit or nominal",
             ),
             **_ITEMS,
             "factors": ({"type": Path, "metavar": "FILE"}, "a model with several traits, or with covariates"),
             **_ENCODING,
         },
-        (*_ONLY_MARGINAL, *_GROUPS, *_BY_ROW, "orthogonal", "bounds"),
+        ("family", "link", "integration_points", *_CLASSES, *_GROUPS, *_BY_ROW, "orthogonal", "bounds"),
     ),
     "efa": Command(
         "fit an exploratory factor model",
@@ -159,7 +158,7 @@ COMMANDS = {
             **_ITEMS,
             **flags.SUMMARIES,
         },
-        FITTING.keys() - {*_ONLY_MARGINAL, "std_lv", "effect_coding", "fixed_x", "conditional_x"},
+        FITTING.keys() - {*_CLASSES, "std_lv", "effect_coding", "fixed_x", "conditional_x"},
     ),
     "lca": Command(
         "fit latent classes to categorical items",
@@ -175,7 +174,7 @@ COMMANDS = {
         {
             **_MEMBERSHIP,
             **_VARIANCES,
-            "covariances": ({"metavar": "WORD"}, "zero (the default), equal or varying"),
+            "covariances": (WORD, "zero (the default), equal or varying"),
         },
         ("classes", "bounds", *_SEARCH),
     ),
@@ -209,66 +208,3 @@ COMMANDS = {
         },
     ),
 }
-_SHARED = {
-    "results": flags.RESULTS,
-    "a .csv or .tsv file with a line for each row of DATA": flags.ROWS,
-    "the look of the results": flags.LOOK,
-    "the diagram": flags.DRAWING,
-    "reading DATA, where the file does not say": flags.READING,
-}
-
-
-def parsed(arguments: Sequence[str]) -> Namespace:
-    """Only the command that is named gets its arguments: all of them would take longer than a small fit."""
-    parser = ArgumentParser(
-        "semkit", description="Structural equation modelling.", epilog="For more, run: semkit COMMAND --help"
-    )
-    parser.add_argument("--version", action="version", version=f"semkit {VERSION}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    named = next(iter(arguments), "")
-
-    def add(name: str, purpose: str, example: str, groups: dict[str, Flags]) -> None:
-        own = commands.add_parser(
-            name,
-            help=purpose,
-            description=f"{purpose[0].upper()}{purpose[1:]}.",
-            epilog=f"For example: semkit {name} {example}",
-            usage=f"%(prog)s {' '.join(_usage(groups['arguments']))} [flags]",
-            allow_abbrev=False,  # A script that abbreviates would break when a flag is added.
-        )
-        for title, group in groups.items() if name == named else ():
-            _add(own.add_argument_group(title), group)
-
-    for name, command in COMMANDS.items():
-        fitting = {key: flag for key, flag in FITTING.items() if key in command.fitting}
-        add(
-            name,
-            command.purpose,
-            command.example,
-            {"arguments": command.arguments, "fitting": fitting} | _SHARED,
-        )
-    picture: Flags = {"OUT": ({"type": Path, "dest": "diagram"}, flags.RESULTS["diagram"][1])}
-    drawing = {name: flag for name, flag in flags.DRAWING.items() if name not in ("stars", "uncertainty")}
-    groups = {"arguments": _MODEL | picture, "the diagram": {"rename": flags.LOOK["rename"], **drawing}}
-    add("diagram", "draw a model without fitting it", "model.lav model.png --direction right", groups)
-    args = parser.parse_args(arguments)
-    if "sample_cov" in args and not (args.sample_cov or args.data_file):
-        commands.choices[named].error("name a DATA file, or pass --sample-cov and --sample-nobs")
-    return args
-
-
-def _usage(arguments: Flags) -> Iterable[str]:
-    for name, (reading, _) in arguments.items():
-        if name.isupper():
-            yield f"[{name}]" if "nargs" in reading else name
-        elif reading.get("required"):
-            yield f"{flag_of(name)} {reading['metavar']}"
-
-
-def _add(group: Any, own: Flags) -> None:
-    for name, (reading, text) in own.items():
-        if name.isupper():
-            reading = dict(reading)
-            group.add_argument(reading.pop("dest"), metavar=name, help=text, **reading)
-        else:
-            group.add_argument(flag_of(name), help=text, **reading)

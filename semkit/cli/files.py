@@ -30,9 +30,8 @@ _OUTPUTS = {
 def data_in(args: Namespace) -> pd.DataFrame | None:
     if args.data_file is not None:
         return required_data(args)
-    for name in stated(args, READING).keys() - (
-        {"names", "encoding"} if stated(args, ["sample_cov"]) else set()
-    ):
+    for_triangles = {"names", "encoding"} if stated(args, ["sample_cov"]) else set()
+    for name in stated(args, READING).keys() - for_triangles:
         raise OptionError(f"{flag_of(name)} is for reading DATA, and none was given. Remove it.")
     return None
 

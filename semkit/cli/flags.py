@@ -43,22 +43,22 @@ COUNT: dict[str, Any] = {"type": int, "metavar": "N"}
 COLUMNS = several("COLUMN")
 _ONLY_ON: dict[str, Any] = {"action": "store_true", "default": None}
 _COLUMN: dict[str, Any] = {"metavar": "COLUMN"}
-_WORD: dict[str, Any] = {"metavar": "WORD"}
+WORD: dict[str, Any] = {"metavar": "WORD"}
 _OUT: dict[str, Any] = {"type": Path, "metavar": "OUT"}
 _PARTS = ("residuals", "variances", "covariances", "means", "thresholds", "measurement", "caption")
 
 FITTING: Flags = {
-    "estimator": (_WORD, "ML, MLR, MLM, MLMV, MLF, GLS, WLS, ULS, DWLS, WLSM, WLSMV, ULSM, ULSMV or MML"),
-    "missing": (_WORD, "fiml or pairwise (the defaults, which drop no row), or listwise"),
+    "estimator": (WORD, "ML, MLR, MLM, MLMV, MLF, GLS, WLS, ULS, DWLS, WLSM, WLSMV, ULSM, ULSMV or MML"),
+    "missing": (WORD, "fiml or pairwise (the defaults, which drop no row), or listwise"),
     "aux": (COLUMNS, "auxiliary columns for full-information ML"),
     "ordered": (COLUMNS | {"nargs": "*"}, "the ordinal columns; with no name, all dependent ones"),
     "no_ordered": (_ONLY_ON, "treat all numbers as continuous"),
-    "parameterization": (_WORD, "delta (the default) or theta, for ordinal columns"),
+    "parameterization": (WORD, "delta (the default) or theta, for ordinal columns"),
     "family": (
         several("COLUMN=FAMILY", type=pair),
         "normal, ordinal, guessing, partial_credit, nominal, poisson or negative_binomial",
     ),
-    "link": (_WORD, "logit (the default) or probit, under marginal ML"),
+    "link": (WORD, "logit (the default) or probit, under marginal ML"),
     "integration_points": (COUNT, "quadrature points on an axis, under marginal ML"),
     "group": (_COLUMN, "the column that holds the groups"),
     "group_label": (several("LABEL"), "the groups to use, the reference group first"),
@@ -74,17 +74,17 @@ FITTING: Flags = {
     "cluster": (_COLUMN, "the column that holds the clusters, for robust errors or level: blocks"),
     "sampling_weights": (_COLUMN, "the column of sampling weights"),
     "frequency": (_COLUMN, "the column that counts identical rows"),
-    "bounds": (_WORD, "none, pos.var, pos.ov.var, pos.lv.var, standard or wide"),
-    "likelihood": (_WORD, "normal (the default) or wishart"),
-    "information": (_WORD, "expected, observed or first.order"),
-    "se": (_WORD, "standard, robust, robust.sem, robust.huber.white or none"),
+    "bounds": (WORD, "none, pos.var, pos.ov.var, pos.lv.var, standard or wide"),
+    "likelihood": (WORD, "normal (the default) or wishart"),
+    "information": (WORD, "expected, observed or first.order"),
+    "se": (WORD, "standard, robust, robust.sem, robust.huber.white or none"),
     "meanstructure": (SWITCH, "model the means"),
     "fixed_x": (SWITCH, "hold the moments of covariates at their sample values (the default)"),
     "conditional_x": (SWITCH, "fit the model conditional on the covariates"),
     "std_lv": (SWITCH, "scale factors by their variance, not by their first indicator"),
     "orthogonal": (SWITCH, "hold the covariances of factors at zero"),
     "effect_coding": (several("WHAT", nargs="*"), "effect-code loadings or intercepts; with no word, both"),
-    "rotation": (_WORD, "for exploratory factors: geomin (the default), oblimin, varimax, promax, ..."),
+    "rotation": (WORD, "for exploratory factors: geomin (the default), oblimin, varimax, promax, ..."),
     "rotation_args": (
         several("NAME=VALUE", type=_setting),
         "settings of the rotation, such as rstarts=100 or 'target=[[null,0],[0,null]]'",
@@ -128,7 +128,7 @@ ROWS: Flags = {
     "predictions": (_OUT, "the expected values of the outcomes"),
     "posterior": (_OUT, "the probability of each latent class or state, and the most probable one"),
     "keep": (COLUMNS, "columns of DATA to copy into these files, such as an id"),
-    "score_method": (_WORD, "regression or eap (the defaults), map, bartlett or ml"),
+    "score_method": (WORD, "regression or eap (the defaults), map, bartlett or ml"),
     "score_se": (_ONLY_ON, "add the standard error of each score or prediction"),
     "score_level": ({"type": int, "choices": (1, 2)}, "score one level; 2 gives a row per cluster"),
     "score_group": ({"metavar": "LABEL"}, "score and predict all rows as members of this group"),
@@ -141,15 +141,15 @@ LOOK: Flags = {
     "confidence": ({"type": float, "metavar": "LEVEL"}, "that of the intervals, in place of 0.95"),
 }
 DRAWING: Flags = {
-    "show": (_WORD, "the text on the edges: estimates, standardized, labels or none"),
+    "show": (WORD, "the text on the edges: estimates, standardized, labels or none"),
     "stars": (SWITCH, "mark significant estimates"),
-    "uncertainty": (_WORD, "se or ci, under each estimate"),
+    "uncertainty": (WORD, "se or ci, under each estimate"),
     "draw": (several("PART", choices=_PARTS), f"parts to draw, of {', '.join(_PARTS)}"),
     "hide": (several("PART", choices=_PARTS), "parts to leave out"),
     "only_group": ({"metavar": "LABEL"}, "draw this group alone"),
     "only_level": ({"type": int, "choices": (1, 2)}, "draw this level alone"),
     "only_class": (COUNT, "draw this latent class alone"),
-    "direction": (_WORD, "the way that it flows: right, down, left or up"),
+    "direction": (WORD, "the way that it flows: right, down, left or up"),
     "font": ({"metavar": "NAME"}, "the font's family"),
     "font_size": ({"type": float, "metavar": "POINTS"}, "the size of the names"),
     "spacing": ({"type": float, "metavar": "FACTOR"}, "widen or narrow the gaps"),

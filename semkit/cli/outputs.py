@@ -1,10 +1,7 @@
-"""What a command makes of a fit: JSON, and the files that flags ask for."""
+"""The files that flags ask a command to make of a fit."""
 
-import json
-import math
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,9 +10,8 @@ import pandas as pd
 
 from semkit.cli.files import write_rows
 from semkit.cli.flags import DRAWING, flag_of, stated
-from semkit.cli.wording import in_flags
 from semkit.data.columns import Columns
-from semkit.errors import ModelError, OptionError
+from semkit.errors import OptionError
 from semkit.fit import Fit
 from semkit.messages import listing
 from semkit.publishing.table import save_tables
@@ -30,7 +26,6 @@ _ACTS_ON = {
     **dict.fromkeys(("score_se", "score_group"), ("scores", "predictions")),
     **dict.fromkeys(("outcomes", "predictors"), ("predictions",)),
     "title": ("table", "report"),
-    "confidence": ("table", "report", "json", "uncertainty"),
     "keep": _BY_ROW,
 }
 _DRAWN_AS = {"only_group": "group", "only_level": "level", "only_class": "latent_class", "rename": "names"}
@@ -42,6 +37,11 @@ def require_used(args: Namespace) -> None:
         if not stated(args, _ACTS_ON[name]):
             outputs = listing(map(flag_of, _ACTS_ON[name]), "or")
             raise OptionError(f"{flag_of(name)} has nothing to act on. Add {outputs}, or remove it.")
+    has_intervals = stated(args, ("table", "report", "json")) or getattr(args, "uncertainty", None) == "ci"
+    if stated(args, ["confidence"]) and not has_intervals:
+        raise OptionError(
+            "--confidence has nothing to act on. Add --table, --report, --json or --uncertainty ci."
+        )
     by_row, has_data = stated(args, _BY_ROW), bool(stated(args, ["data_file"]))
     if by_row and not has_data:
         raise OptionError(f"{flag_of(next(iter(by_row)))} needs rows. Name a DATA file.")
@@ -131,44 +131,3 @@ def _with_rows(results: pd.DataFrame, data: pd.DataFrame, args: Namespace) -> pd
     kept = kept.reset_index(drop=True).rename(columns=str)
     kept = kept.loc[kept.index.repeat(len(results) // max(len(data), 1))]
     return pd.concat([kept.reset_index(drop=True), results.reset_index(drop=True)], axis=1)
-
-
-def as_json(fit: Fit, args: Namespace) -> str:
-    level = {} if args.confidence is None else {"level": args.confidence}
-    estimates = fit.estimates(**level)
-    results = {
-        "converged": fit.converged,
-        "estimator": fit.options.estimator,
-        "nobs": fit.nobs,
-        "problems": [in_flags(text, args) for text in fit.problems],
-        "fit_measures": _plain(fit.fit_measures().to_dict()),
-        "estimates": _records(estimates),
-        "standardized": _records(fit.standardized(**level)),
-    }
-    named = estimates.loc[estimates["op"] != ":=", [x for x in ("group", "latent_class") if x in estimates]]
-    blocks: list[Any] = named.drop_duplicates().to_dict("records") or [{}]
-
-    def by_block(table: Callable[..., pd.DataFrame | pd.Series[float]]) -> pd.DataFrame:
-        parts = (table(**own).rename_axis("variable").reset_index().assign(**own) for own in blocks)
-        return pd.concat(list(parts))
-
-    own: dict[str, Callable[[], pd.DataFrame]] = {
-        "items": lambda: by_block(partial(fit.items, se=fit.options.se != "none")),
-        "class_shares": lambda: fit.class_shares().reset_index(),
-        "item_probabilities": fit.item_probabilities,
-        "transitions": lambda: fit.transitions(se=True),
-        "icc": lambda: by_block(lambda group=None, **_: fit.icc(group=group)),
-    }
-    for name, table in own.items():
-        with suppress(ModelError, OptionError):  # This kind of fit has no such table.
-            results[name] = _records(table())
-    return json.dumps(results, indent=2, default=str)
-
-
-def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
-    return [_plain(row) for row in table.to_dict("records")]
-
-
-def _plain(row: dict[Any, Any]) -> dict[Any, Any]:
-    """JSON has no NaN and no infinity."""
-    return {key: None if isinstance(x, float) and not math.isfinite(x) else x for key, x in row.items()}
