@@ -143,7 +143,9 @@ def test_the_p_value_agrees_with_the_interval(seed, centre, skew):
 
 
 def test_failed_and_improper_draws_are_reported():
-    fit = semkit.cfa(HS3.replace("x2", "a*x2") + "; twice := 2*a", HS[:50])
+    fit = semkit.cfa(
+        HS3.replace("x2", "a*x2") + "; twice := 2*a", HS[:50], max_iter=30
+    )  # Too few for restarts
     with pytest.warns(semkit.SemkitWarning, match=r"(?s)of 100 draws failed.*improper.*kept"):
         boot = fit.bootstrap(100, seed=1)
     proper = fit.bootstrap(100, seed=1, keep_improper=False)

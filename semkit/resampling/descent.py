@@ -15,7 +15,7 @@ from semkit.estimation.newton import SCORING_DONE, minimize
 from semkit.estimation.objective import MomentObjective, MomentPoint
 from semkit.estimation.signs import aligned, runs_against
 from semkit.estimation.solution import MomentSolution
-from semkit.estimation.solve import solve, solve_from
+from semkit.estimation.solve import SHORT_RUN, solve, solve_from
 
 # The objective of some of the draws, with a leading axis, or of one without
 type Objectives = Callable[[Index | int], MomentObjective]
@@ -49,9 +49,10 @@ def descend(
                 solution = solve_from(objective, fit.point.theta, max_iter)
                 theta[draw], converged[draw] = solution.point.theta, solution.converged
     # What the fit's solution does not lead to is mostly improper, so leaving it out would bias the intervals.
+    # Each start gets a short run only: a start that leads nowhere uses all the steps that it is given.
     for draw in where_true(~converged):
         with suppress(IdentificationError, ModelError):
-            solution = solve(objectives(draw), moments, max_iter)
+            solution = solve(objectives(draw), moments, min(max_iter, SHORT_RUN))
             theta[draw], converged[draw] = solution.point.theta, solution.converged
     point = everyone(np.where(converged[:, None], theta, fit.point.theta))
     turned = np.flatnonzero(runs_against(point.state.values, fit.point.state).any((-2, -1))).tolist()
