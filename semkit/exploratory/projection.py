@@ -41,7 +41,8 @@ def descend(
     with np.errstate(all="ignore"):  # Axes that collapse into each other show as NaN.
         value, slope = _slope(criterion, unrotated, axes, orthogonal)
         found = Descent(axes.copy(), value.copy(), np.zeros(len(axes), dtype=bool))
-        size = np.abs(value) + np.sqrt(_inner(slope, slope))
+        # At a perfectly simple structure both of these vanish, and leave nothing to measure flatness by.
+        size = np.maximum(np.abs(value) + np.sqrt(_inner(slope, slope)), 1e-3 * _worst(criterion, unrotated))
         length, bar, left = 0.3 / size, value, np.arange(len(axes))
         for _ in range(max_iter):
             steepness = _inner(slope, slope)
@@ -68,6 +69,12 @@ def descend(
             bar = _MEMORY * bar + (1 - _MEMORY) * value
         found.axes[left], found.value[left] = axes, value
     return found
+
+
+def _worst(criterion: Criterion, loadings: Array) -> Array:
+    """Return the size of the criterion if each item's communality were spread evenly over the factors."""
+    even = np.sqrt((loadings**2).mean(-1, keepdims=True)) * np.ones(loadings.shape[-1])
+    return np.abs(criterion(even)[0])
 
 
 def _inner(first: Array, second: Array) -> Array:
