@@ -26,8 +26,8 @@ def level_fit(analysis: LevelAnalysis, level: int) -> Measures:
     """Return the test and indices of level 1 or 2. Its RMSEA counts rows, or clusters."""
     data, saturated, options = analysis.data, analysis.saturated, analysis.options
     objective = analysis.solution.objective
+    blocks, start = range(len(data.roles)), objective.joint  # A loaded fit refuses here.
     assert isinstance(objective, LevelObjective)
-    blocks, start = range(len(data.roles)), objective.joint
     free = [row for b in blocks if b % 2 != level - 1 for row in data.rows(b, start, given=saturated.moments)]
     structure = compile_model(_alone(analysis, level, free), data.variables, saturated.moments)
     solution = search(replace(objective, structure=structure), data.elements, options.max_iter)
