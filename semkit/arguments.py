@@ -1,4 +1,4 @@
-"""Checks of the numbers and keywords that users pass to the tools around a fit."""
+"""Checks of the numbers and keywords that users pass to a fit and to the tools around it."""
 
 import math
 from collections.abc import Collection, Iterable
@@ -13,7 +13,7 @@ def is_whole(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def whole_number(name: str, value: Any, least: int = 0, most: float = math.inf) -> int:
+def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     if not (is_whole(value) and least <= value <= most):
         raise OptionError(f"{name} must be a whole number{_range(least, most)}, not {value!r}.")
     return int(value)

@@ -41,7 +41,7 @@ def most_factors(items: int) -> int:
 
 
 def efa_model(items: Sequence[str], factors: int) -> str:
-    factors = whole_number("factors", factors, least=1)
+    factors = whole_number("factors", factors)
     if factors > most_factors(len(items)):
         raise IdentificationError(
             f"The model is not identified: {len(items)} items determine at most "
@@ -89,7 +89,7 @@ def factor_counts(
         factors = range(1, min(most_factors(len(items)), 6) + 1)
     if not pd.api.types.is_list_like(factors) or not (wanted := list(factors)):
         raise OptionError("factors must list numbers of factors, as in factors=range(1, 5).")
-    models = {m: efa_model(items, m) for m in sorted({whole_number("factors", m, least=1) for m in wanted})}
+    models = {m: efa_model(items, m) for m in sorted({whole_number("factors", m) for m in wanted})}
     fits: dict[int, Fit] = {}
     rows: dict[int, dict[str, Any]] = {}
     for m, model in models.items():

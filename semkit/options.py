@@ -3,12 +3,12 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
 from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
 
+from semkit.arguments import whole_number
 from semkit.errors import OptionError
 from semkit.messages import listing, suggestion
 
@@ -137,12 +137,6 @@ def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise OptionError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
-
-
-def whole_number(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise OptionError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
 
 
 def one_of(*choices: str, **synonyms: str) -> Callable[[str, Any], str]:

@@ -208,7 +208,7 @@ def rmsea_power(
     """
     _require_share("alpha", alpha)
     number("df", df, least=1)
-    whole_number("groups", groups, least=1)
+    whole_number("groups", groups)
     number("rmsea", rmsea, least=0)
     number("null_rmsea", null_rmsea, least=0)
     if rmsea == null_rmsea:

@@ -18,7 +18,9 @@ _PATIENCE = 1.0  # Seconds before a progress bar appears
 
 def read_seed(seed: int | None) -> int:
     """Return the seed, or a fresh one for None, which the result can report so that it may be repeated."""
-    return int(np.random.default_rng().integers(2**63)) if seed is None else whole_number("seed", seed)
+    return (
+        int(np.random.default_rng().integers(2**63)) if seed is None else whole_number("seed", seed, least=0)
+    )
 
 
 def in_batches(count: int, most: int) -> list[range]:

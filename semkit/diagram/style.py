@@ -96,7 +96,7 @@ _READERS: dict[str, _Reader] = {
     "stars": flag,
     "uncertainty": one_of("se", "ci"),
     "level": partial(number, least=0.5, most=0.9999),
-    "digits": partial(whole_number, most=8),
+    "digits": partial(whole_number, least=0, most=8),
     "names": _by_variable(_text),
     "residuals": flag,
     "variances": flag,

@@ -102,7 +102,7 @@ def pca(
     """
     frame, sample = read_sample(data, options)
     size = len(sample.variables)
-    kept = size if components is None else whole_number("components", components, least=1)
+    kept = size if components is None else whole_number("components", components)
     if kept > size:
         raise OptionError(f"components={kept} is more than the {size} items have. Ask for at most {size}.")
     return Components(sample, frame, kept, flag("standardize", standardize))

@@ -81,9 +81,9 @@ _SHARED: dict[str, Callable[[str, Any], Any]] = {
     "std_ov": flag,
     "order_lv_by": one_of("index", "sumofsquares"),
     "se": one_of("exact", "lavaan"),
-    "rstarts": whole_number,
-    "seed": whole_number,
-    "max_iter": partial(whole_number, least=1),
+    "rstarts": partial(whole_number, least=0),
+    "seed": partial(whole_number, least=0),
+    "max_iter": whole_number,
 }
 _OWN: dict[str, Callable[[str, Any], Any]] = {
     "geomin_epsilon": partial(number, least=1e-8),

@@ -105,7 +105,7 @@ def parallel_analysis(
     continuous data; otherwise each column is shuffled, and the same kind of correlations is computed again.
     """
     method = one_of("components", "factors")("method", method)
-    draws, quantile = whole_number("draws", draws, least=1), number("quantile", quantile, 0, 1)
+    draws, quantile = whole_number("draws", draws), number("quantile", quantile, 0, 1)
     random = np.random.default_rng(read_seed(seed))
     frame, sample = read_sample(data, options)
     observed = _definite_correlations(sample) if method == "factors" else correlation(sample.cov[0])

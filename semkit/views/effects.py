@@ -8,12 +8,13 @@ import pandas as pd
 
 from semkit.algebra.dense import Array
 from semkit.algebra.threads import threads_for
+from semkit.arguments import whole_number
 from semkit.errors import ModelError, OptionError, SemkitWarning
 from semkit.graph.table import ParameterTable
 from semkit.inference.effect_errors import delta_method, monte_carlo, spreads
 from semkit.inference.effects import MOST_PATHS, Effects, effects_of
 from semkit.messages import counted, listing
-from semkit.options import one_of, whole_number
+from semkit.options import one_of
 from semkit.results.tables import block_columns, require_level
 from semkit.views.base import View, variables_named
 
