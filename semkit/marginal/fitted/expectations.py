@@ -47,7 +47,9 @@ class Targets(NamedTuple):
 def expectations(targets: Targets, layout: Layout, stratum: Stratum, reduced: Reduced) -> ByClass:
     stratum = replace(stratum, plan=_with_every_axis(stratum.plan))
     depth = stratum.plan.depth
-    fineness = Fineness(0 if depth > 3 else 1)  # In many dimensions each further level costs several times more.
+    fineness = Fineness(
+        0 if depth > 3 else 1
+    )  # In many dimensions each further level costs several times more.
     result = _on_rule(targets, layout, stratum, reduced, fineness)
     open_rows, before = np.arange(len(stratum.patterns.weights)), result.mixed()
     while depth and len(open_rows):

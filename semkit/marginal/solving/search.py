@@ -185,7 +185,7 @@ class Search:
 
 
 def _past_the_first(objective: MarginalObjective) -> Fineness:
-    """The coarsest rule serves only to climb, unless no other can be afforded or no link skews the posterior."""
+    """The coarsest rule only climbs, unless no other is affordable or no link skews the posterior."""
     fineness = objective.fineness
     if not objective.structure.table.roles[0].linked:
         return fineness
