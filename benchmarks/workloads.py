@@ -226,7 +226,9 @@ WORKLOADS = {
     ),
     "irt_two_factors": item_response(2000, 12, 2, peers=(Peer("R mirt", 10),)),
     "irt_bifactor": item_response(2000, 12, 3, general=True, peers=(Peer("R mirt", 10),)),
-    "irt_three_factors": item_response(1000, 12, 3, peers=(Peer("R mirt", 10, {"quadpts": 17, "TOL": 1e-5}),)),
+    "irt_three_factors": item_response(
+        1000, 12, 3, peers=(Peer("R mirt", 10, {"quadpts": 17, "TOL": 1e-5}),)
+    ),
     "lca": Workload(
         "",
         lambda rng: class_data(rng, 5000, 20, 4),
