@@ -1,5 +1,6 @@
 """What each estimator stands for. Options are resolved here once, and nothing later asks for its name."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -109,6 +110,13 @@ def rowwise_conflicts(options: Options) -> dict[str, tuple[object, str]]:
         "missing='pairwise'": (options.missing == "pairwise", "Use 'fiml' or 'listwise'."),
         "likelihood='wishart'": (options.likelihood == "wishart", "Remove it."),
     }
+
+
+def refuse_conflicts(subject: str, conflicts: Mapping[str, tuple[object, str]]) -> None:
+    """Refuse the first that was asked for, with its remedy."""
+    for what, (is_asked, remedy) in conflicts.items():
+        if is_asked:
+            raise OptionError(f"{subject} does not go with {what}. {remedy}")
 
 
 def _recipe(estimator: str, options: Options, facts: Facts) -> Recipe:

@@ -26,10 +26,8 @@ FAMILIES: tuple[Family, ...] = (twolevel, exploratory, mixture, marginal, varyin
 def analyse(job: Job) -> Analysis:
     _refuse_ignored(job)
     family = next((family for family in FAMILIES if family.applies(job)), None)
-    if family is None:
-        return moments.analyse(*prepare(job))
-    with threads_for(job.variables):  # These work on the rows themselves.
-        return family.analyse(job)
+    with threads_for(job.variables, moments_only=family is None):
+        return moments.analyse(*prepare(job)) if family is None else family.analyse(job)
 
 
 def _refuse_ignored(job: Job) -> None:

@@ -6,7 +6,6 @@ from os import PathLike
 from typing import Any, Unpack
 
 from semkit import families
-from semkit.algebra.threads import threads_for
 from semkit.data.files import DataLike
 from semkit.errors import ConvergenceError, SemkitWarning
 from semkit.fit import Fit
@@ -48,8 +47,7 @@ def fit_as(
     options = read_options(kind, given)
     model = model if isinstance(model, Model) else Model(model)
     job = job_of(model.syntax, data, options, given)
-    with threads_for(job.variables, moments_only=analyse is families.analyse):
-        analysis = analyse(job)
+    analysis = analyse(job)
     fit = Fit(model, analysis, job.frame, given)
     if not fit.converged:
         raise ConvergenceError(fit.problems[0], fit)

@@ -9,13 +9,13 @@ import numpy as np
 from semkit.data.coding import CodedRows
 from semkit.data.definitions import Use, column_mean, sample_with_definitions, with_rough_moments
 from semkit.data.sample import Sample
-from semkit.errors import ModelError, OptionError
+from semkit.errors import ModelError
 from semkit.estimation.setting import Setting as SampleSetting
 from semkit.estimation.signs import aligned
 from semkit.estimation.solution import MomentSolution
 from semkit.estimation.solve import solve, solve_from
 from semkit.estimation.varying import Varying, VaryingObjective
-from semkit.estimators import Facts, resolve_rowwise, rowwise_conflicts
+from semkit.estimators import Facts, refuse_conflicts, resolve_rowwise, rowwise_conflicts
 from semkit.graph.blocks import Block
 from semkit.graph.build import refuse_unsupported
 from semkit.graph.paths import arrow
@@ -139,11 +139,7 @@ def _resolved(options: Options, facts: Facts, has_covariates: bool) -> Options:
             "Leave it out, for the observed information.",
         ),
     }
-    for what, (applies, remedy) in refused.items():
-        if applies:
-            raise OptionError(
-                f"data() gives each row its own moments, so it does not go with {what}. {remedy}"
-            )
+    refuse_conflicts("data() gives each row its own moments, so it", refused)
     return resolve_rowwise(options, facts._replace(states_means="data() models means"), "varying")
 
 

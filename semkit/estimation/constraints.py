@@ -18,6 +18,7 @@ from semkit.errors import ModelError
 from semkit.estimation.objective import ModelPoint, Objective
 from semkit.graph.formulas import slack
 from semkit.lisrel.structure import State, Structure
+from semkit.messages import listing
 
 _TOUCHING = 1e-7  # The distance from a constraint, in those coordinates, that counts as being on it
 _ROUNDS = 6  # Each takes its coordinates from where the last one ended.
@@ -75,6 +76,13 @@ class Constraints:
         """Name the constraints that are missed by more than a tiny relative change of θ could mend."""
         reach = np.nan_to_num(np.abs(self.at(point.state)[1])) @ np.abs(point.theta)
         return [self.names[i] for i in where_true(self._shortfalls(point) > 1e-6 * (reach + 1e-2))]
+
+    def require_met(self, point: ModelPoint) -> None:
+        if unmet := self.unmet(point):
+            raise ModelError(
+                f"No values were found that satisfy {listing(unmet)}, given what is fixed and the other "
+                "constraints. Remove one, free a parameter, or give start() values."
+            )
 
     def snapped(self, structure: Structure, theta: Array, active: Mask) -> Array:
         """Put parameters exactly on their active bounds, so that a variance of 0 is not printed as -1e-17."""

@@ -3,7 +3,6 @@
 from functools import reduce
 
 from semkit.algebra.dense import Array
-from semkit.errors import ModelError
 from semkit.estimation.constraints import Constraints, minimize_within
 from semkit.estimation.identification import inverse_at, refuse_singular, require_identified
 from semkit.estimation.means import has_distant_means, with_fitted_means
@@ -13,7 +12,6 @@ from semkit.estimation.restarts import cluster_points, first_point, mirrored_poi
 from semkit.estimation.signs import oriented
 from semkit.estimation.solution import MomentSolution, Solution
 from semkit.estimation.start import Start
-from semkit.messages import listing
 
 SHORT_RUN = 50  # With a lower max_iter the user wants a few steps, not a search.
 POOR_RMSEA = 0.05
@@ -81,10 +79,7 @@ def _solve_within(
             attempts.append(_descend_within(objective, constraints, point, max_iter))
     feasible = [attempt for attempt in attempts if not constraints.unmet(attempt.point)]
     if not feasible and max_iter >= SHORT_RUN:
-        raise ModelError(
-            f"No values were found that satisfy {listing(constraints.unmet(attempts[0].point))}, given what "
-            "is fixed and the other constraints. Remove one, free a parameter, or give start() values."
-        )
+        constraints.require_met(attempts[0].point)
     best = reduce(_better, feasible or attempts)
     if best.stationary:
         refuse_singular(objective, best.point)

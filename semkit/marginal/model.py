@@ -11,6 +11,7 @@ from semkit.data.design import label_text
 from semkit.data.rows import Rows
 from semkit.data.sample import Sample
 from semkit.errors import ModelError, OptionError
+from semkit.estimators import refuse_conflicts
 from semkit.graph.blocks import Block, blocks_of
 from semkit.graph.table import ParameterTable
 from semkit.marginal.families import Family, family_of
@@ -55,9 +56,7 @@ def resolved(options: Options, what: str) -> Options:
             "To model a covariate x as normal, add x ~~ x.",
         ),
     }
-    for option, (applies, remedy) in refused.items():
-        if applies:
-            raise OptionError(f"{what} does not go with {option}. {remedy}")
+    refuse_conflicts(what, refused)
     return replace(
         options,
         estimator=options.estimator or "MML",

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+from semkit.algebra.threads import threads_for
 from semkit.data.sample import Sample
 from semkit.estimation.setting import Setting
 from semkit.graph.table import ParameterTable
@@ -25,19 +26,20 @@ from semkit.preparation import Inputs, Job
 
 
 def analyse(job: Job, panel: Panel) -> MarkovAnalysis:
-    sample, stacked = read_panel(job, panel)
-    states, starts, seed = job.options.classes or 1, job.options.starts or STARTS, job.options.seed or 0
-    options = replace(stacked.options, estimator=job.options.estimator or "ML", starts=starts, seed=seed)
-    families = families_of(options, sample.categories)
-    if states > 1:
-        families |= dict.fromkeys(panel.moves, Nominal.numbered(states))
-    classes = classes_of(job.syntax, families, stacked.sample, states)
-    inputs = Inputs(classes.blocks, stacked.sample, options, stacked.columns)
-    table, problems = class_table(job.syntax, classes, inputs, None)
-    origin = _origin(table, classes.families, sample, stacked, panel)
-    solution, tally = MarkovSearch(origin, options.max_iter, seed).solve(starts)
-    setting, found = Setting.of(table, sample, options), (*sample.problems, *problems)
-    return MarkovAnalysis(setting, solution, found, classes.families, tally, panel, origin.theta)
+    with threads_for(job.variables):
+        sample, stacked = read_panel(job, panel)
+        states, starts, seed = job.options.classes or 1, job.options.starts or STARTS, job.options.seed or 0
+        options = replace(stacked.options, estimator=job.options.estimator or "ML", starts=starts, seed=seed)
+        families = families_of(options, sample.categories)
+        if states > 1:
+            families |= dict.fromkeys(panel.moves, Nominal.numbered(states))
+        classes = classes_of(job.syntax, families, stacked.sample, states)
+        inputs = Inputs(classes.blocks, stacked.sample, options, stacked.columns)
+        table, problems = class_table(job.syntax, classes, inputs, None)
+        origin = _origin(table, classes.families, sample, stacked, panel)
+        solution, tally = MarkovSearch(origin, options.max_iter, seed).solve(starts)
+        setting, found = Setting.of(table, sample, options), (*sample.problems, *problems)
+        return MarkovAnalysis(setting, solution, found, classes.families, tally, panel, origin.theta)
 
 
 def _origin(

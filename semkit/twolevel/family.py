@@ -11,7 +11,7 @@ from semkit.data.rows import Rows
 from semkit.data.sample import Sample
 from semkit.errors import DataError, OptionError
 from semkit.estimation.setting import Setting
-from semkit.estimators import Facts, resolve_rowwise, rowwise_conflicts
+from semkit.estimators import Facts, refuse_conflicts, resolve_rowwise, rowwise_conflicts
 from semkit.graph import checks
 from semkit.graph.build import refuse_unsupported
 from semkit.graph.groups import idle_requests
@@ -76,9 +76,7 @@ def _resolved(options: Options, facts: Facts, has_slopes: bool) -> Options:
             "Leave it out, for the observed information.",
         ),
     }
-    for what, (is_used, remedy) in refused.items():
-        if is_used:
-            raise OptionError(f"A model with level: blocks does not go with {what}. {remedy}")
+    refuse_conflicts("A model with level: blocks", refused)
     facts = facts._replace(states_means="two levels need means")
     resolved = resolve_rowwise(replace(options, cluster=None), facts, "twolevel")
     return replace(resolved, cluster=options.cluster)

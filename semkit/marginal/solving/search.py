@@ -7,7 +7,6 @@ import numpy as np
 
 from semkit.algebra.arrow import Covariance, Curvature
 from semkit.algebra.dense import Array, where_true
-from semkit.errors import ModelError
 from semkit.estimation.constraints import ConstrainedMinimum, Constraints, minimize_within
 from semkit.estimation.identification import regular_inverse, require_identified
 from semkit.estimation.signs import oriented
@@ -17,7 +16,6 @@ from semkit.marginal.likelihood.objective import MarginalObjective, MarginalPoin
 from semkit.marginal.solving.descent import Descent, definite_hessian, descend, root_inverse, step_from
 from semkit.marginal.solving.edges import Edge, Edges
 from semkit.marginal.solving.flatness import open_directions, refuse_undetermined, runaway_directions
-from semkit.messages import listing
 
 # Twice the log-likelihood that a further step may still gain
 _ROUGH = 1.0
@@ -117,11 +115,7 @@ class Search:
             if not constraints or not (constraints.is_equality.any() or constraints.violation(found.point)):
                 return found, None
         within = minimize_within(found.point.objective, constraints, found.point, self._max_iter)
-        if unmet := constraints.unmet(within.point):
-            raise ModelError(
-                f"No values were found that satisfy {listing(unmet)}, given what is fixed and the other "
-                "constraints. Remove one, free a parameter, or give start() values."
-            )
+        constraints.require_met(within.point)
         iterations = found.iterations + within.iterations
         return Descent(within.point, found.curvature, iterations, within.converged), within
 
