@@ -14,6 +14,7 @@ from semkit.errors import IdentificationError, ModelError, OptionError
 from semkit.estimation.signs import aligned
 from semkit.estimation.solve import search_from
 from semkit.graph.levels import Slope
+from semkit.graph.table import ParameterTable
 from semkit.inference.analysis import Analysis, on_first_use
 from semkit.inference.measures import likelihood_measures
 from semkit.inference.residuals import bentler, bollen, raw
@@ -21,10 +22,10 @@ from semkit.inference.scoring import Request, Scores
 from semkit.lisrel.moments import Moments
 from semkit.messages import Problem, Section, WriteUp, listing
 from semkit.results.formats import rounded
-from semkit.twolevel.assembly import by_level, moments_offered, objective_for, unrestricted_fit
+from semkit.twolevel.assembly import by_level, compiled, moments_offered, objective_for, unrestricted_fit
 from semkit.twolevel.likelihood import Posterior
 from semkit.twolevel.measures import tested_measures
-from semkit.twolevel.objective import LevelPoint
+from semkit.twolevel.objective import LevelObjective, LevelPoint
 from semkit.twolevel.saturated import Clustered, Saturated
 from semkit.twolevel.scores import level_scores
 from semkit.twolevel.solving import solved
@@ -111,6 +112,11 @@ class LevelAnalysis(Analysis):
 
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         return level_scores(self.state, self.slopes, rows, request)
+
+    def objective_of(self, table: ParameterTable) -> LevelObjective:
+        assert isinstance(self.solution.objective, LevelObjective)
+        structure = compiled(table, self.sample, self.saturated.moments)
+        return replace(self.solution.objective, structure=structure)
 
     def refit(self, sample: Sample) -> LevelAnalysis:
         """A draw has its own saturated model, from which the covariates' moments are copied."""

@@ -49,7 +49,7 @@ def objective_for(
     table: ParameterTable, slopes: Sequence[Slope], sample: Sample, unrestricted: Unrestricted
 ) -> LevelObjective:
     data, best, rough = unrestricted
-    structure = _compiled(table, sample, best.moments)
+    structure = compiled(table, sample, best.moments)
     groups = _groups(sample, table.roles, slopes) if slopes else data.groups
     level = best.proper.loglik if best.proper.converged else 0.0
     return LevelObjective(structure, groups, sample.total, _for_starts(best.moments, rough), level)
@@ -107,7 +107,7 @@ def _require_nested(sample: Sample, labels: Sequence[object]) -> None:
             )
 
 
-def _compiled(table: ParameterTable, sample: Sample, moments: Moments) -> Structure:
+def compiled(table: ParameterTable, sample: Sample, moments: Moments) -> Structure:
     """A variable that a level lacks is padded with its own variance, by which its products are scaled."""
     structure = compile_model(table, sample.variables, moments)
     offset = structure.map.offset.copy()
