@@ -23,7 +23,7 @@ from semkit.fit import Fit
 from semkit.fitting import ModelLike, cfa
 from semkit.graph.efa import factors_in
 from semkit.graph.table import ParameterTable, Status
-from semkit.inference.moments import MomentAnalysis, of_moments
+from semkit.inference.moments import MomentAnalysis
 from semkit.inference.score import release_tests
 from semkit.ladder_steps import Step, refuse_curve, steps_after
 from semkit.messages import listing
@@ -86,8 +86,8 @@ class Invariance:
         self.alpha = alpha
         self._notes, self._refit = tuple(notes), refit
         self._before = {step: fits[earlier] for earlier, step in pairwise(fits)}
-        self._has_moments = all(isinstance(fit._analysis, MomentAnalysis) for fit in fits.values())
-        self._table = _with_indices(compare(fits), fits) if self._has_moments else compare_nested(fits)
+        has_moments = all(isinstance(fit._analysis, MomentAnalysis) for fit in fits.values())
+        self._table = _with_indices(compare(fits), fits) if has_moments else compare_nested(fits)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -152,8 +152,7 @@ class Invariance:
         """The ladder, the verdict and what to free, as text to print; in a notebook, as HTML."""
         analyses, failure = converged(self.fits.items()), None
         if self.failed is not None:
-            search = Search(self.score_tests(), *self._search) if self._has_moments else None
-            failure = self.failed, search
+            failure = self.failed, Search(self.score_tests(), *self._search)
         return Summary.of(list(ladder_sections(analyses, self._table, self._notes, self.alpha, failure)))
 
     def __repr__(self) -> str:
@@ -176,9 +175,7 @@ def _with_indices(table: pd.DataFrame, fits: Mapping[str, Fit]) -> pd.DataFrame:
 
 
 def _score_tests(before: Fit, fit: Fit) -> pd.DataFrame:
-    analysis = of_moments(
-        fit._analysis, "Score tests", "Free a parameter with group_partial=, and compare()."
-    )
+    analysis = fit._analysis
     # A rotation mixes its factors, so nothing of theirs can be freed alone.
     rotated = {f for block in factors_in(fit.model.syntax).values() if len(block) > 1 for f in block}
     tied = _newly_tied(before._analysis.table, analysis.table)

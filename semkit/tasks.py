@@ -5,7 +5,8 @@ a Dask cluster. A task's random numbers depend only on the seed and its position
 """
 
 import sys
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
+from contextlib import contextmanager
 
 import numpy as np
 lazy from joblib import Parallel, delayed  # type: ignore[import-untyped]
@@ -29,6 +30,14 @@ def in_batches(count: int, most: int) -> list[range]:
     return [range(i * count // number, (i + 1) * count // number) for i in range(number)]
 
 
+@contextmanager
+def progress(total: int, unit: str) -> Iterator[Callable[[int], object]]:
+    """Yield a function that advances a bar, which long work shows on a terminal or in a notebook."""
+    hidden = False if "ipykernel" in sys.modules else None  # None hides it unless there is a terminal.
+    with tqdm(total=total, unit=unit, delay=_PATIENCE, leave=False, disable=hidden) as bar:
+        yield bar.update
+
+
 def run_tasks[Batch: Sized, Result](
     task: Callable[[Batch, np.random.Generator], Result], batches: Sequence[Batch], seed: int, unit: str
 ) -> list[Result]:
@@ -37,14 +46,10 @@ def run_tasks[Batch: Sized, Result](
     Ctrl-C cancels the tasks that are left, removes the bar and raises KeyboardInterrupt.
     """
     generators = np.random.default_rng(seed).spawn(len(batches))
-    hidden = False if "ipykernel" in sys.modules else None  # None hides it unless there is a terminal.
     results = []
-    with (
-        tqdm(total=sum(map(len, batches)), unit=unit, delay=_PATIENCE, leave=False, disable=hidden) as bar,
-        Parallel(return_as="generator") as parallel,
-    ):
+    with progress(sum(map(len, batches)), unit) as advance, Parallel(return_as="generator") as parallel:
         finished = parallel(delayed(task)(*pair) for pair in zip(batches, generators, strict=True))
         for result, batch in zip(finished, batches, strict=True):
             results.append(result)
-            bar.update(len(batch))
+            advance(len(batch))
     return results

@@ -138,8 +138,7 @@ def test_the_ladder_of_normal_items_is_that_of_ml():
     ml, mml = (semkit.invariance("f =~ x1 + x2 + x3", HS, group="school", estimator=x) for x in ("ML", "MML"))
     tests = ["chisq_diff", "df_diff", "pvalue"]
     pd.testing.assert_frame_equal(mml.table[tests], ml.table[tests], atol=1e-4)
-    with pytest.raises(semkit.ModelError, match="group_partial"):
-        mml.score_tests("metric")
+    pd.testing.assert_frame_equal(mml.score_tests("metric"), ml.score_tests("metric"), rtol=0.05)
 
 
 def test_pooling_follows_rubins_rules():

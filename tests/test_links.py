@@ -313,6 +313,17 @@ def test_a_category_may_be_empty_in_a_group_that_shares_its_thresholds():
     )
 
 
+def test_a_fixed_threshold_beyond_its_neighbours_starts_in_order():
+    data = pd.read_csv(HERE / "data" / "science.csv")
+    free = semkit.cfa("f =~ comfort + work + future", data, ordered=True, estimator="MML")
+    moved = semkit.cfa("f =~ comfort + work + future; work | 4*t1", data, ordered=True, estimator="MML")
+    cuts = moved.estimates().query("lhs == 'work' and op == '|'")["est"]
+
+    assert cuts.iloc[0] == 4
+    assert cuts.is_monotonic_increasing
+    assert moved.fit_measures()["logl"] < free.fit_measures()["logl"]
+
+
 def test_a_weak_marker_that_starts_with_the_wrong_sign():
     random = np.random.default_rng(6)
     traits = random.normal(size=(300, 2)) @ [[1, 0.5], [0, 0.87]]

@@ -482,7 +482,7 @@ def test_three_step_methods_are_refused(mixed, method):
             "plot_trajectories",
             "items",
         ),
-        *("scores", "predict", "effects", "reliability", "htmt", "modification_indices", "score_test"),
+        *("scores", "predict", "effects", "reliability", "htmt"),
     ],
 )
 def test_methods_that_do_not_apply(plain, method):

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from reference_cases import HS3, load
 
 import semkit
-from semkit.inference import modification
+from semkit.inference import candidates
 from semkit.inference.effects import effects_of
 
 HS, KEY = load("holzinger1939"), ["lhs", "op", "rhs"]
@@ -38,7 +38,7 @@ def test_an_index_predicts_the_refit_where_the_model_is_linear():
 def test_batches_do_not_change_indices(monkeypatch):
     fit = semkit.sem(f"{HS3}\nspeed ~ ageyr", HS, estimator="MLR")
     whole = indices(fit)
-    monkeypatch.setattr(modification, "_FEWEST", 1)
+    monkeypatch.setattr(candidates, "_FEWEST", 1)
 
     pd.testing.assert_frame_equal(indices(fit), whole, rtol=1e-6)
 

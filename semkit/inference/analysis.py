@@ -15,6 +15,7 @@ import pandas as pd
 import scipy
 
 from semkit.algebra.arrow import Covariance
+from semkit.algebra.dense import Array
 from semkit.algebra.threads import threads_for
 from semkit.data.coding import CodedRows
 from semkit.data.sample import Sample
@@ -25,6 +26,7 @@ from semkit.estimation.setting import Setting
 from semkit.estimation.solution import Solution
 from semkit.graph.table import ParameterTable
 from semkit.inference.admissibility import solution_problems
+from semkit.inference.candidates import Candidates
 from semkit.inference.covariance import Sandwich, error_problems
 from semkit.inference.delta import Estimates, with_errors
 from semkit.inference.scoring import Request, Scores
@@ -141,12 +143,21 @@ class Analysis(ABC):
         """Score any rows from the estimates and the sample's metadata alone: a saved fit has no cases."""
         raise ModelError("Scores and predictions are not available for this kind of model.")
 
+    @property
+    def has_expected_information(self) -> bool:
+        """Whether the expected information is exact enough for score tests to use it by default."""
+        return True
+
+    def candidates(self) -> Candidates:
+        return Candidates(self.solution.structure)
+
+    @abstractmethod
     def objective_of(self, table: ParameterTable) -> Objective[ModelPoint]:
         """The objective for the same sample and a table with more free rows, which score tests evaluate."""
-        raise ModelError(
-            "Score tests and modification indices are not available for this kind of model. "
-            "Fit the freer model, and compare the two."
-        )
+
+    def sandwich_in(self, objective: Objective[ModelPoint], theta: Array) -> Sandwich:
+        """Evaluate such an objective at the θ that stands for this fit."""
+        return Sandwich(Solution(objective, objective(theta), 0, None), self.options)
 
     def aligned_with(self, other: Analysis) -> Analysis:
         """Give the factors another fit's order and signs, where the model leaves them open."""

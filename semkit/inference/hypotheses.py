@@ -12,8 +12,8 @@ from semkit.graph.equalities import automatic_names, labelled_rows, linear_equal
 from semkit.graph.formulas import bind, slack
 from semkit.graph.table import Parameter, ParameterTable, Status
 from semkit.inference.analysis import Analysis
+from semkit.inference.candidates import Candidates, cell_of
 from semkit.inference.chisquare import ChiSquare
-from semkit.inference.modification import cell_of
 from semkit.inference.score import Release, Singles, Yardstick, whitening
 from semkit.messages import listing, suggestion
 from semkit.syntax.parser import parse
@@ -59,17 +59,19 @@ def wald_test(analysis: Analysis, text: str) -> ChiSquare:
 
 def addition_tests(yardstick: Yardstick, text: str) -> ScoreTests:
     """Test freeing the parameters that the text states, in every block where they are fixed or absent."""
-    table, syntax = yardstick.analysis.table, parse(text)
+    table, candidates, syntax = yardstick.analysis.table, yardstick.candidates, parse(text)
     if syntax.formulas or not syntax.statements:
         raise OptionError("add= takes parameters only. Write them as in 'f =~ x4; x1 ~~ x2'.")
     known = {(row.block, cell_of(row.key)): i for i, row in enumerate(table.rows)}
     spelling = {cell_of(row.key): row.key for row in table.rows}
     fixed: dict[int, None] = {}
     absent: dict[Parameter, None] = {}
-    for statement in syntax.statements:
+    for statement in candidates.read(syntax).statements:
         key = statement.lhs, statement.op, statement.rhs
         cell, count = cell_of(key), len(fixed) + len(absent)
         for block in _blocks_for(statement, table):
+            if reason := candidates.objection(key, block):
+                raise ModelError(f"add= has {spelled(*key)}, which cannot be tested. {reason}")
             if (i := known.get((block, cell))) is None:
                 if statement.op in ("=~", "~", "~~"):
                     absent[Parameter(*spelling.setdefault(cell, key), block)] = None
@@ -80,9 +82,13 @@ def addition_tests(yardstick: Yardstick, text: str) -> ScoreTests:
                 f"add= has {spelled(*key)}, which is not a parameter that the model fixes. Remove it."
             )
     release = Release(yardstick, list(fixed), list(absent))
-    rows = [*fixed, *range(len(table.rows), len(table.rows) + len(absent))]
-    directions, freer = release.along(rows), release.point.state.structure.table
-    return ScoreTests(release.joint(directions), [freer.name(i) for i in rows], release.singles(directions))
+    directions, freer = release.along(release.rows), release.objective.structure.table
+    names = [_name(freer, i, candidates) for i in release.rows.tolist()]
+    return ScoreTests(release.joint(directions), names, release.singles(directions))
+
+
+def _name(table: ParameterTable, row: int, candidates: Candidates) -> str:
+    return str(table.rows[row]) if candidates.is_common(table.rows[row].key) else table.name(row)
 
 
 def _blocks_for(statement: Statement, table: ParameterTable) -> list[int]:
@@ -116,15 +122,19 @@ def equality_tests(yardstick: Yardstick, chosen: str | None) -> ScoreTests:
     """Test releasing all equality constraints, or those on the parameters that `chosen` states."""
     table = yardstick.analysis.table
     release = Release(yardstick, [i for i, row in enumerate(table.rows) if row.status is Status.FREE])
-    equalities = list(_equalities(yardstick.analysis, release))
-    wanted = set(range(len(table.rows))) if chosen is None else _stated_rows(chosen, table, equalities)
+    equalities = list(_equalities(yardstick, release))
+    wanted = (
+        set(range(len(table.rows)))
+        if chosen is None
+        else _stated_rows(chosen, yardstick.candidates, equalities)
+    )
     tested: Mask = np.array([not wanted.isdisjoint(equality.rows) for equality in equalities], dtype=bool)
     if not tested.any():
         raise ModelError(
             "The model has no equality constraint to release. To free fixed parameters, pass add=."
         )
     # In standard units, and without the padding of θ
-    units = np.diag(unit_scale(release.point.information.diagonal()))[:, release.owners >= 0]
+    units = np.diag(unit_scale(release.information.expected.diagonal()))[:, release.owners >= 0]
     normals = np.array([equality.normal for equality in equalities]) @ units
     normals *= unit_scale((normals**2).sum(1))[:, None]
     _, singular, axes = np.linalg.svd(normals[~tested])
@@ -136,12 +146,15 @@ def equality_tests(yardstick: Yardstick, chosen: str | None) -> ScoreTests:
     return ScoreTests(release.joint(units @ open_moves), names, release.singles(units @ moves[:, tested]))
 
 
-def _equalities(analysis: Analysis, release: Release) -> Iterator[_Equality]:
+def _equalities(yardstick: Yardstick, release: Release) -> Iterator[_Equality]:
+    analysis, candidates = yardstick.analysis, yardstick.candidates
     table, state = analysis.table, release.point.state
     for i, leader in enumerate(table.leaders):
-        if leader != i and table.rows[i].status is Status.FREE:
+        if leader != i and table.rows[i].status is Status.FREE and not candidates.is_copy(table.rows[i]):
             normal = release.along([leader, i]) @ [1.0, -1.0]
-            yield _Equality(f"{table.name(leader)} == {table.name(i)}", normal, (leader, i))
+            yield _Equality(
+                " == ".join(_name(table, j, candidates) for j in (leader, i)), normal, (leader, i)
+            )
     formulas, labelled = table.formulas, list(table.formulas.rows.values())
     stated = [constraint for constraint in formulas.constraints if constraint.op == "=="]
     _, gradients = formulas.evaluate(list(map(slack, stated)), state.by_row[labelled])
@@ -160,8 +173,8 @@ def _equalities(analysis: Analysis, release: Release) -> Iterator[_Equality]:
                 yield _Equality(name, normal)
 
 
-def _stated_rows(text: str, table: ParameterTable, equalities: list[_Equality]) -> set[int]:
-    syntax, found = parse(text), set()
+def _stated_rows(text: str, candidates: Candidates, equalities: list[_Equality]) -> set[int]:
+    table, syntax, found = candidates.table, candidates.read(parse(text)), set()
     if syntax.formulas or any(s.block or s.settings != (Setting(),) for s in syntax.statements):
         raise OptionError("release= takes parameters only, without modifiers. Write them as in 'x3 ~ 1'.")
     constrained = {row for equality in equalities for row in equality.rows}

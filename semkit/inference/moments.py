@@ -8,7 +8,7 @@ from semkit.data.coding import CodedRows
 from semkit.data.sample import Sample
 from semkit.errors import ModelError
 from semkit.estimation.catalogue import DISCREPANCIES
-from semkit.estimation.objective import MomentObjective
+from semkit.estimation.objective import ModelPoint, MomentObjective, MomentPoint, Objective
 from semkit.estimation.setting import Setting
 from semkit.estimation.solution import MomentSolution
 from semkit.estimation.solve import solve
@@ -46,6 +46,19 @@ class MomentAnalysis(Analysis):
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         assert not self.sample.categories, "Ordinal variables are scored through marginal.probits."
         return normal_scores(self.state, self.sample, rows, request)
+
+    def objective_of(self, table: ParameterTable) -> MomentObjective:
+        discrepancy, sample = self.solution.discrepancy, self.sample
+        structure = compile_model(table, sample.variables, discrepancy.joint, sample.given)
+        return MomentObjective(structure, discrepancy)
+
+    def sandwich_in(self, objective: Objective[ModelPoint], theta: Array) -> MomentSandwich:
+        """The moments are those of the fit, so whatever depends on them alone is not worked out again."""
+        assert isinstance(objective, MomentObjective)
+        point = MomentPoint(objective.structure.at(theta), objective.discrepancy, self.solution.point.misfit)
+        parts = MomentSandwich(MomentSolution(objective, point, 0, None), self.options)
+        parts.squares = self.sandwich.squares
+        return parts
 
     @property
     def identified(self) -> MomentSolution:

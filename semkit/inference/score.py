@@ -4,7 +4,7 @@ The freer model is compiled like any other, so its derivatives, ties and derived
 Of each direction that it adds, only the part that the fitted parameters cannot mimic is tested.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,20 +12,20 @@ from typing import NamedTuple
 import numpy as np
 
 from semkit.algebra.arrow import Covariance, Curvature
-from semkit.algebra.dense import Array, Index, outer, unit_scale
-from semkit.errors import OptionError
-from semkit.estimation.objective import ModelPoint, MomentObjective, MomentPoint
-from semkit.estimation.solution import MomentSolution, Solution
-from semkit.graph.table import Parameter, ParameterTable, Status
+from semkit.algebra.dense import Array, Index, Mask, outer, unit_scale
+from semkit.graph.table import Parameter
 from semkit.inference.analysis import Analysis
+from semkit.inference.candidates import Information
 from semkit.inference.chisquare import ChiSquare
-from semkit.inference.covariance import MomentSandwich, Sandwich
+from semkit.inference.covariance import MomentSandwich
 from semkit.inference.moments import MomentAnalysis
-from semkit.lisrel.structure import compile_model
-from semkit.messages import listing
+from semkit.inference.standardize import Standardizer
+from semkit.options import one_of
 
 _REDUNDANT = 1e-9  # The share of a direction's information below which the other parameters cover it
-_CURVATURES = {"expected": "information", "observed": "hessian", "first.order": "score_products"}
+_ROUNDING = 1e-13
+# Of the complete information: more than a quadrature's error leaves along a mere rotation of the factors
+_TRACE = 1e-3
 
 
 class Singles(NamedTuple):
@@ -34,63 +34,77 @@ class Singles(NamedTuple):
     statistic: Array
     scaled: Array | None  # Only where the estimator calls for it
     change: Array  # The expected step along the direction
+    is_new: Mask  # If it is, a NaN says that the observed information is not positive.
+
+
+class _Metric(NamedTuple):
+    curvature: Curvature  # In the freer model
+    fitted: Array  # (q', ·), the moves that the fitted model has
+    solve: Callable[[Array], Array]  # Multiplies by the inverse of the curvature along those.
+
+    def net(self, directions: Array) -> tuple[Array, Array, Array]:
+        """Return what the fitted parameters cannot mimic, the curvature times it, and the gross curvature."""
+        gross = self.curvature @ directions
+        net = directions - self.fitted @ self.solve(self.fitted.T @ gross)
+        return net, self.curvature @ net, (directions * gross).sum(0)
 
 
 class Yardstick:
-    """What all score tests of one fit share: a kind of information, and its inverse in the fitted model."""
+    """What all score tests of one fit share: its candidates, and a kind of information."""
 
     def __init__(self, analysis: Analysis, information: str | None = None) -> None:
-        self.analysis, solution = analysis, analysis.solution
-        self.size, self.shrinkage, default = solution.size, 1.0, analysis.options.information
+        self.analysis, self.candidates, solution = analysis, analysis.candidates(), analysis.solution
+        self.size, self.shrinkage = solution.size, 1.0
         if isinstance(analysis, MomentAnalysis):
-            self.size, default = analysis.sample.total, "expected"
+            self.size = analysis.sample.total
             if analysis.solution.discrepancy.likelihood is None:
                 self.shrinkage = solution.size / self.size  # As in lavaan, the slope is times (N - G)/N.
-        self.kind = str(default)
+        self.is_observed = not analysis.has_expected_information
         if information is not None:
-            self.kind = str(information).lower()
-            if self.kind not in (choices := ("expected", "observed")):
-                raise OptionError(f"information={information!r} is not {listing(map(repr, choices), 'or')}.")
-
-    def of(self, point: ModelPoint) -> Curvature:
-        curvature: Curvature = getattr(point, _CURVATURES[self.kind])
-        return curvature
+            self.is_observed = one_of("expected", "observed")("information", information) == "observed"
 
     @cached_property
-    def inverse(self) -> Covariance:
-        return self.analysis.solution.invert(self.of(self.analysis.solution.point))
+    def inverse_hessian(self) -> Covariance:
+        return self.analysis.solution.invert(self.analysis.solution.point.hessian)
 
 
 class Release:
     """The fit as a point in a freer model, which has q' parameters and need not be identified.
 
     There the table rows `freed` have values of their own, the rows `added` follow the table's at zero, and
-    no linear equality holds.
+    no linear equality holds. `rows` are those of both kinds that can move alone.
     """
 
     def __init__(self, yardstick: Yardstick, freed: Sequence[int], added: Sequence[Parameter] = ()) -> None:
         self._yardstick, analysis = yardstick, yardstick.analysis
-        mapping = analysis.solution.structure.map
+        self.objective = analysis.objective_of(yardstick.candidates.freer(freed, added))
+        mapping, count = self.objective.structure.map, len(analysis.table.rows)
         values = np.append(analysis.state.by_row, np.zeros(len(added)))
-        self._parts = _sandwich_in(analysis, _freer(analysis.table, freed, added), values)
-        self.point = self._parts.solution.point
-        self._gradient = self.point.gradient * yardstick.shrinkage
-        self.owners = self.point.state.structure.map.owners
-        moving = np.isin(self.owners, np.flatnonzero(mapping.estimated))
-        self._fitted = np.zeros((len(self.owners), len(mapping.owners)))  # The fitted model's own directions
+        self._parts = analysis.sandwich_in(self.objective, mapping.theta_of(values))
+        self.point, self.owners = self._parts.solution.point, mapping.owners
+        rows = np.array([*freed, *range(count, count + len(added))], dtype=np.intp)
+        self.rows: Index = rows[np.isin(rows, self.owners)]
+        moving = np.isin(self.owners, np.flatnonzero(analysis.solution.structure.map.estimated))
+        self._fitted = np.zeros((len(self.owners), len(analysis.state.theta)))  # The fit's own directions
         self._fitted[moving] = analysis.state.row_gradients(self.owners[moving].tolist()).T
 
     def along(self, rows: Sequence[int] | Index) -> Array:
         """Return the directions (q', r) that each move one of these table rows."""
         return np.equal.outer(self.owners, rows).astype(float)
 
+    def standardizer(self) -> Standardizer:
+        return replace(self._yardstick.analysis, solution=self._parts.solution).standardizer
+
     def joint(self, directions: Array) -> ChiSquare:
         """Test directions (q', r) together, scaled as in Satorra (2000) if the estimator calls for it."""
-        net, pressed, gross = self._net(directions, expected=True)
+        net, pressed, gross = self._expected.net(directions)
         basis = net @ whitening(net.T @ pressed, gross)
+        if (complete := self.information.complete) is not None:
+            excess, vectors = np.linalg.eigh(basis.T @ (complete @ basis))
+            basis = basis @ vectors[:, excess * _TRACE < 1]
         rank = basis.shape[1]
-        if self._yardstick.kind != "expected":
-            net, pressed, gross = self._net(basis, expected=False)
+        if self._yardstick.is_observed:
+            net, pressed, gross = self._observed.net(basis)
             basis = net @ whitening(net.T @ pressed, gross)
         statistic = self._yardstick.size * float(((self._gradient @ basis) ** 2).sum())
         test = ChiSquare(statistic if basis.shape[1] == rank else np.nan, rank)
@@ -98,28 +112,49 @@ class Release:
 
     def singles(self, directions: Array) -> Singles:
         """Test each of the directions (q', r) alone."""
-        net, pressed, gross = self._net(directions, expected=True)
-        # Only the expected information vanishes exactly along what is not identified.
-        is_new = (net * pressed).sum(0) > _REDUNDANT * gross
-        if self._yardstick.kind != "expected":
-            net, pressed, _ = self._net(directions, expected=False)
-        curvature, slope = (net * pressed).sum(0), self._gradient @ net
-        curvature = np.where(is_new & (curvature > 0), curvature, np.nan)
+        net, pressed, gross = self._expected.net(directions)
+        # Only the expected information vanishes along what is not identified.
+        curvature = (net * pressed).sum(0)
+        is_new = curvature > _REDUNDANT * gross
+        if (complete := self.information.complete) is not None:
+            is_new &= curvature > _TRACE * (net * (complete @ net)).sum(0)
+        if self._yardstick.is_observed:
+            net, pressed, _ = self._observed.net(directions)
+            curvature = (net * pressed).sum(0)
+        slope, curvature = self._gradient @ net, np.where(is_new & (curvature > 0), curvature, np.nan)
         squares = self._yardstick.size * slope**2
         scaled = None
         if self._meat is not None:
             scaled = squares / np.where(np.isnan(curvature), np.nan, (net * (self._meat @ net)).sum(0))
-        return Singles(squares / curvature, scaled, -slope / curvature)
+        return Singles(squares / curvature, scaled, -slope / curvature, is_new)
 
-    def _net(self, directions: Array, expected: bool) -> tuple[Array, Array, Array]:
-        """Return what the fitted parameters cannot mimic, the curvature times it, and the gross curvature."""
-        yardstick = self._yardstick
-        curvature = self.point.information if expected else yardstick.of(self.point)
-        inverse = yardstick.analysis.solution.inverse_information if expected else yardstick.inverse
-        assert inverse is not None
-        gross = curvature @ directions
-        net = directions - self._fitted @ (inverse @ (self._fitted.T @ gross))
-        return net, curvature @ net, (directions * gross).sum(0)
+    @cached_property
+    def information(self) -> Information:
+        return self._yardstick.candidates.information(self.point)
+
+    @cached_property
+    def _gradient(self) -> Array:
+        return self.point.gradient * self._yardstick.shrinkage
+
+    @cached_property
+    def _expected(self) -> _Metric:
+        solution = self._yardstick.analysis.solution
+        return self._metric(self.information.expected, lambda: solution.inverse_information)
+
+    @cached_property
+    def _observed(self) -> _Metric:
+        return self._metric(self.point.hessian, lambda: self._yardstick.inverse_hessian)
+
+    def _metric(self, curvature: Curvature, fit_inverse: Callable[[], Covariance | None]) -> _Metric:
+        """An approximate curvature is inverted afresh, because its errors are not the fit's."""
+        if self.information.complete is None:
+            inverse = fit_inverse()
+            assert inverse is not None
+            return _Metric(curvature, self._fitted, inverse.__matmul__)
+        within = self._yardstick.analysis.solution.directions
+        moves = self._fitted if within is None else self._fitted @ within
+        among = moves.T @ (curvature @ moves)
+        return _Metric(curvature, moves @ whitening(among, among.diagonal(), _ROUNDING), lambda rows: rows)
 
     @cached_property
     def _meat(self) -> Curvature | None:
@@ -145,34 +180,9 @@ def release_tests(analysis: Analysis, sets: Sequence[Sequence[int]]) -> list[Chi
     return [release.joint(release.along(rows)) for rows in sets]
 
 
-def _freer(table: ParameterTable, freed: Sequence[int], added: Sequence[Parameter]) -> ParameterTable:
-    rows = [*table.rows, *added]
-    leaders = [*table.leaders, *range(len(table.rows), len(rows))]
-    for i in freed:
-        rows[i], leaders[i] = rows[i]._replace(status=Status.FREE), i
-    return replace(table, rows=tuple(rows), leaders=tuple(leaders), equalities=())
-
-
-def _sandwich_in(analysis: Analysis, table: ParameterTable, values: Array) -> Sandwich:
-    """Evaluate another table's model where its rows have these values."""
-    if not isinstance(analysis, MomentAnalysis):
-        other = analysis.objective_of(table)
-        theta = other.structure.map.theta_of(values)
-        return Sandwich(Solution(other, other(theta), 0, None), analysis.options)
-    # The moments are those of the fit, so whatever depends on them alone is not worked out again.
-    discrepancy, sample = analysis.solution.discrepancy, analysis.sample
-    structure = compile_model(table, sample.variables, discrepancy.joint, sample.given)
-    state = structure.at(structure.map.theta_of(values))
-    point = MomentPoint(state, discrepancy, analysis.solution.point.misfit)
-    solution = MomentSolution(MomentObjective(structure, discrepancy), point, 0, None)
-    parts = MomentSandwich(solution, analysis.options)
-    parts.squares = analysis.sandwich.squares
-    return parts
-
-
-def whitening(matrix: Array, gross: Array) -> Array:
+def whitening(matrix: Array, gross: Array, least: float = _REDUNDANT) -> Array:
     """Return X (r, rank) with X'AX = I. `gross` (r,) is A's diagonal before anything was taken out."""
     scale = unit_scale(gross)
     eigenvalues, vectors = np.linalg.eigh(matrix * outer(scale))
-    kept = eigenvalues > _REDUNDANT
+    kept = eigenvalues > least
     return np.asarray(scale[:, None] * vectors[:, kept] / np.sqrt(eigenvalues[kept]))

@@ -3,19 +3,26 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
 
+from semkit.algebra.dense import Array
 from semkit.data.coding import CodedRows
 from semkit.data.sample import Sample
+from semkit.errors import ModelError
+from semkit.estimation.objective import ModelPoint, Objective
+from semkit.graph.table import ParameterTable
 from semkit.inference.admissibility import solution_problems
 from semkit.inference.analysis import Analysis
+from semkit.inference.covariance import Sandwich
 from semkit.inference.measures import likelihood_measures
 from semkit.inference.scoring import Request, Scores
 from semkit.item_response.sections import limited_test_section
 from semkit.lisrel.moments import Moments
+from semkit.lisrel.structure import compile_model
+from semkit.marginal.candidates import COMPARE, LinkedCandidates
 from semkit.marginal.families import (
     Cumulative,
     Family,
@@ -29,6 +36,7 @@ from semkit.marginal.fitted.frozen import Frozen
 from semkit.marginal.fitted.scores import linked_scores
 from semkit.marginal.fitted.simulation import simulated
 from semkit.marginal.fitted.standardize import LinkStandardizer, NodeMoments
+from semkit.marginal.likelihood.objective import MarginalObjective, MarginalPoint
 from semkit.marginal.problems import edge_problems, integration_problems, runaway_problems
 from semkit.marginal.solving.refit import refitted, with_own_moments
 from semkit.marginal.solving.search import MarginalSolution
@@ -56,6 +64,7 @@ class MarginalAnalysis(Analysis):
     families: Mapping[str, Family]  # Of the linked variables
 
     why_no_moments = "marginal ML fits the rows themselves"
+    kind_of_candidates: ClassVar[type[LinkedCandidates]] = LinkedCandidates
 
     def fit_measures(self) -> dict[str, float]:
         return likelihood_measures(self.solution.check.loglik, self.sandwich, self.sample.total)
@@ -83,6 +92,22 @@ class MarginalAnalysis(Analysis):
 
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         return linked_scores(self.frozen, rows, request)
+
+    def candidates(self) -> LinkedCandidates:
+        return self.kind_of_candidates(self.solution.structure, self.solution.point, self.frozen)
+
+    def objective_of(self, table: ParameterTable) -> MarginalObjective:
+        fitted = self.solution.objective
+        structure = compile_model(table, fitted.structure.layout.observed, fitted.joint)
+        return self.candidates().objective_on(structure, self.sample.cases)
+
+    def sandwich_in(self, objective: Objective[ModelPoint], theta: Array) -> Sandwich:
+        parts = super().sandwich_in(objective, theta)
+        point = cast(MarginalPoint, parts.solution.point)
+        for stratum, reduced in zip(point.objective.strata, point.reduced, strict=True):
+            if not (reduced.flat[:, stratum.plan.places.pivots] > 0).all():
+                raise ModelError(f"That needs an integral over what has no variance in this fit. {COMPARE}")
+        return parts
 
     def refit(self, sample: Sample) -> Self:
         draw = with_own_moments(sample)

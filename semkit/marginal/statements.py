@@ -13,7 +13,7 @@ def with_links(syntax: Syntax, families: Mapping[str, Family]) -> Syntax:
     stated = {(s.block, canonical(s.lhs, s.op, s.rhs)): s for s in syntax.statements}
     statements: dict[tuple[Block, Key], Statement] = {}
     for statement in syntax.statements:
-        for each in _by_category(statement, families):
+        for each in by_category(statement, families):
             # What is stated of one category overrides what is stated of all, but keeps its place.
             key = each.block, canonical(each.lhs, each.op, each.rhs)
             if key not in statements:
@@ -24,7 +24,7 @@ def with_links(syntax: Syntax, families: Mapping[str, Family]) -> Syntax:
     return replace(syntax, statements=tuple(statements.values()))
 
 
-def _by_category(s: Statement, families: Mapping[str, Family]) -> Iterator[Statement]:
+def by_category(s: Statement, families: Mapping[str, Family]) -> Iterator[Statement]:
     name = s.rhs if s.op == "=~" else s.lhs
     for other in (*s.parts, *([s.rhs] if s.op in ("~", "~~", "<~") else [])):
         if isinstance(families.get(other), Nominal):
@@ -41,32 +41,36 @@ def _by_category(s: Statement, families: Mapping[str, Family]) -> Iterator[State
         yield replace(own, rhs=line.variable) if s.op == "=~" else replace(own, lhs=line.variable)
 
 
+def why_meaningless(key: Key, linked: Mapping[str, Family]) -> str | None:
+    """Say why links leave no room for a parameter. `linked` has the family of each linear predictor."""
+    lhs, op, rhs = key
+    name = next((x for x in (lhs, rhs if op == "~~" else "") if x in linked), None)
+    if op == "<~":
+        return "Composites need a moment structure. Use a factor (=~), or regressions (~)."
+    if name is None or op in ("=~", "~"):
+        return None
+    own = {*linked[name].shapes(name), *(key for line in linked[name].lines(name) for key in line.less)}
+    if canonical(*key) in own or (op == "~1" and all(kind != "|" for _, kind, _ in own)):
+        return None
+    return {
+        "~1": f"Under a link, thresholds take the place of {name}'s intercept. Use {name} | t1.",
+        "~*~": "Under a link there are no scale factors. Remove it.",
+        "|": f"{name} has no such parameter under its family. Remove it.",
+        "~~": (
+            f"Under a link, {name} has no error term of its own. Remove it, or add a factor for what is "
+            "shared."
+        ),
+    }[op]
+
+
 def _require_meaning(s: Statement, linked: Mapping[str, Family]) -> None:
     """A statement may confirm a zero that a link implies, but nothing else about it."""
-    name = next((x for x in (s.lhs, s.rhs if s.op == "~~" else "") if x in linked), None)
-    if s.op == "<~":
-        reason = "Composites need a moment structure. Use a factor (=~), or regressions (~)."
-    elif name is None or s.op in ("=~", "~"):
-        return
-    else:
-        family, key = linked[name], canonical(s.lhs, s.op, s.rhs)
-        own = {*family.shapes(name), *(key for line in family.lines(name) for key in line.less)}
-        has_thresholds = any(op == "|" for _, op, _ in own)
-        if key in own or (s.op == "~1" and not has_thresholds):
-            _require_in_range(s, family)
-            return
-        if s.op in ("~1", "~~") and s.lhs != s.rhs and all(x == Setting(fixed=0.0) for x in s.settings):
-            return
-        reason = {
-            "~1": f"Under a link, thresholds take the place of {name}'s intercept. Use {name} | t1.",
-            "~*~": "Under a link there are no scale factors. Remove it.",
-            "|": f"{name} has no such parameter under its family. Remove it.",
-            "~~": (
-                f"Under a link, {name} has no error term of its own. Remove it, or add a factor for what is "
-                "shared."
-            ),
-        }[s.op]
-    raise ModelError(f"Model line {s.line}: {spelled(s.lhs, s.op, s.rhs)} cannot be fitted by MML. {reason}")
+    key = s.lhs, s.op, s.rhs
+    if reason := why_meaningless(key, linked):
+        if s.op not in ("~1", "~~") or s.lhs == s.rhs or any(x != Setting(fixed=0.0) for x in s.settings):
+            raise ModelError(f"Model line {s.line}: {spelled(*key)} cannot be fitted by MML. {reason}")
+    elif s.lhs in linked and s.op not in ("=~", "~"):
+        _require_in_range(s, linked[s.lhs])
 
 
 def _require_in_range(s: Statement, family: Family) -> None:

@@ -17,6 +17,7 @@ from semkit.inference.delta import Estimates
 from semkit.marginal.families import MEMBERSHIP, line_owners
 from semkit.marginal.sample import require_counts
 from semkit.marginal.solving.refit import continued, with_own_moments
+from semkit.markov.candidates import StateCandidates
 from semkit.markov.objective import MarkovPoint
 from semkit.markov.panel import Panel
 from semkit.markov.probabilities import covariate_values, state_probabilities
@@ -41,6 +42,7 @@ class MarkovAnalysis(MixtureAnalysis):
 
     why_no_moments = "a latent Markov model has a set for each state"
     moments_note = "within a state"
+    kind_of_candidates = StateCandidates
     noun = "State"
 
     @property

@@ -186,7 +186,7 @@ class MarkovPoint(MarginalPoint):
         return self._dense(self._complete(sweeps, exact=True).dense() - missing, padded=False)
 
     @cached_property
-    def products(self) -> Dense:
+    def information(self) -> Dense:
         return self._dense(self._mean_products(self._scores.by_person, self.objective.persons.weights))
 
     @cached_property

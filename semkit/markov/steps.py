@@ -4,15 +4,16 @@ The answers are the items on the stacked waves. The initial state is the members
 nominal response in the block of the state left, with a row for each state that it may arrive at.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from semkit.algebra.dense import Array, Index
 from semkit.data.sample import Cases, Sample
+from semkit.graph.table import Status
 from semkit.lisrel.structure import Structure
-from semkit.marginal.families import MEMBERSHIP, Family
+from semkit.marginal.families import MEMBERSHIP, Family, line_owners
 from semkit.marginal.likelihood.patterns import Patterns, patterns_of
 from semkit.marginal.likelihood.plan import Variables, plan_of
 from semkit.marginal.likelihood.strata import standards_of
@@ -50,19 +51,19 @@ class Stacker(NamedTuple):
     def __call__(self, persons: Patterns) -> tuple[tuple[Stratum, ...], tuple[Step, ...]]:
         panel, states = self.panel, len(self.structure.table.roles)
         items = {y: np.array([persons.responses[x] for x in columns]) for y, columns in panel.items.items()}
-        stratum, at = self._stratum(items, (), persons)
+        stratum, at = self._stratum(items, persons)
         strata, answers = [stratum], [Step(ANSWERS, wave[None]) for wave in at]
         if states == 1:
             return tuple(strata), tuple(answers)
-        stratum, at = self._stratum({MEMBERSHIP: np.zeros((1, 1))}, panel.on_initial, persons)
+        stratum, at = self._stratum({MEMBERSHIP: np.zeros((1, 1))}, persons)
         steps, moves = [Step(len(strata), at), answers[0]], {}
         strata.append(stratum)
         # Without covariates all waves make one small table. With them, it would be mostly gaps.
         distinct = list(dict.fromkeys(panel.moves))
-        for names in [[name] for name in distinct] if panel.on_transitions else [distinct]:
+        for names in [[name] for name in distinct] if self._covariates(distinct) else [distinct]:
             owners, arrivals = np.divmod(np.arange(len(names) * states)[:, None], states)
             responses = {name: np.where(owners == i, arrivals, np.nan) for i, name in enumerate(names)}
-            stratum, at = self._stratum(responses, panel.on_transitions, persons)
+            stratum, at = self._stratum(responses, persons)
             for name, own in zip(names, np.split(at, len(names)), strict=True):
                 moves[name] = Step(len(strata), own)
             strata.append(stratum)
@@ -70,10 +71,15 @@ class Stacker(NamedTuple):
             steps += [moves[name], answer]
         return tuple(strata), tuple(steps)
 
-    def _stratum(
-        self, responses: Mapping[str, Array], covariates: Sequence[str], persons: Patterns
-    ) -> tuple[Stratum, Index]:
+    def _covariates(self, responses: Collection[str]) -> list[str]:
+        """The covariates that have a free path to any of these variables."""
+        owners = line_owners(self.families)
+        paths = (row for row in self.structure.table.rows if row.op == "~" and row.status is Status.FREE)
+        return list(dict.fromkeys(row.rhs for row in paths if owners.get(row.lhs, row.lhs) in responses))
+
+    def _stratum(self, responses: Mapping[str, Array], persons: Patterns) -> tuple[Stratum, Index]:
         """Stack responses (r, n or 1) with each person's covariates. Also return each row's pattern."""
+        covariates = self._covariates(responses)
         columns = np.array(
             np.broadcast_arrays(*responses.values(), *(persons.responses[x] for x in covariates))
         )

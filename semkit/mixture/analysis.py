@@ -14,12 +14,14 @@ from semkit.data.coding import CodedRows
 from semkit.data.sample import Cases, Sample
 from semkit.inference.admissibility import solution_problems
 from semkit.marginal.analysis import MarginalAnalysis
+from semkit.marginal.candidates import LinkedCandidates
 from semkit.marginal.families import line_owners
 from semkit.marginal.likelihood.strata import mediators, strata_of
 from semkit.marginal.problems import edge_problems, integration_problems
 from semkit.messages import Problem, Section, WriteUp, counted, listing
 from semkit.mixture.bivariate import bivariate_residuals
 from semkit.mixture.blocks import is_membership
+from semkit.mixture.candidates import ClassCandidates
 from semkit.mixture.classes import posteriors, weighted_posterior
 from semkit.mixture.pattern_test import PatternModel, pattern_measures, pattern_sections
 from semkit.mixture.replay import Replay
@@ -39,6 +41,7 @@ class MixtureAnalysis(MarginalAnalysis):
 
     why_no_moments = "a mixture has a set for each class"
     moments_note = "within a class"
+    kind_of_candidates: ClassVar[type[LinkedCandidates]] = ClassCandidates
     noun: ClassVar[str] = "Class"
 
     @cached_property

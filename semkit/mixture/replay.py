@@ -12,7 +12,7 @@ from semkit.data.sample import Cases
 from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.family import objective_for
 from semkit.marginal.fitted.frozen import Frozen
-from semkit.marginal.fitted.simulation import drawn_given
+from semkit.marginal.fitted.simulation import drawn_like
 from semkit.marginal.likelihood.objective import MarginalObjective
 from semkit.marginal.likelihood.strata import strata_of
 from semkit.marginal.solving.start import first_point
@@ -41,11 +41,7 @@ def _objective_on(objective: MarginalObjective, model: Frozen, cases: Cases) -> 
 def null_draw(model: Frozen, generator: np.random.Generator) -> dict[str, Array]:
     """New responses for the fitted rows, which keep their covariates and their gaps."""
     cases, names = model.sample.cases[0], model.sample.variables
-    values = cases.values + cases.origin[:, None]
-    if cases.frequency is not None:
-        values = values.repeat(cases.frequency.astype(np.intp), axis=1)
-    given = {x: values[names.index(x)] for x in model.roles(0).covariates}
-    drawn = drawn_given(model, 0, given, values.shape[1], generator)
-    return {
-        name: np.where(np.isnan(own), np.nan, drawn[name]) for name, own in zip(names, values, strict=True)
-    }
+    rows = np.arange(cases.values.shape[1])
+    rows = rows if cases.frequency is None else rows.repeat(cases.frequency.astype(np.intp))
+    drawn, gaps = drawn_like(model, 0, rows, generator), np.isnan(cases.values[:, rows])
+    return {name: np.where(gap, np.nan, drawn[name]) for name, gap in zip(names, gaps, strict=True)}

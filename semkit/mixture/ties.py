@@ -23,7 +23,7 @@ class ClassTies:
         self._restated, self._roles = classes.restated, classes.blocks[0].roles
         self._free = set(GROUP_EQUAL if "all" in class_free else class_free)
         self._indicators = {name for names in self._roles.indicators.values() for name in names}
-        self._before = _causes_of_membership(self._roles)
+        self._before = causes_of_membership(self._roles)
 
     def __call__(self, rows: Sequence[Parameter]) -> tuple[list[Parameter], list[tuple[int, int]]]:
         """Return the rows, with latent means and scales freed where identified, and the pairs to tie."""
@@ -134,7 +134,7 @@ def _is_shared(row: Parameter, rows: Sequence[Parameter], at: dict[tuple[int, st
     return bool(row.label) and any(rows[i].label == row.label for i in at.get((0, row.lhs), ()))
 
 
-def _causes_of_membership(roles: Roles) -> set[str]:
+def causes_of_membership(roles: Roles) -> set[str]:
     """The membership's logits, and every variable that leads to them."""
     logits = [name for name in roles.linked if is_membership(name)]
     graph: nx.DiGraph[str] = nx.DiGraph()

@@ -35,9 +35,9 @@ def ladder_sections(
     table: pd.DataFrame,
     notes: Sequence[str],
     alpha: float,
-    failure: tuple[str, Search | None] | None,
+    failure: tuple[str, Search] | None,
 ) -> Iterator[Section]:
-    """`failure` holds the failed step, and the search for its cause if the fits have score tests."""
+    """`failure` holds the failed step, and the search for its cause."""
     first = next(iter(analyses.values()))
     sample = first.sample
     rows = [("Estimator", str(first.options.estimator))]
@@ -96,13 +96,8 @@ def _caption(measure: str) -> str:
     return "Change" if measure.endswith("_diff") else " ".join([*map(str.title, version), index.upper()])
 
 
-def _failure(analysis: Analysis, alpha: float, step: str, search: Search | None) -> Iterator[Section]:
+def _failure(analysis: Analysis, alpha: float, step: str, search: Search) -> Iterator[Section]:
     verdict = [f"The {step} step fails at the {alpha:g} level, so later steps rest on a rejected model."]
-    if search is None:
-        yield Section(
-            "Result", paragraphs=[*verdict, "To test a single parameter, free it with group_partial."]
-        )
-        return
     tests, freed, pvalue = search
     if not freed:
         verdict.append("No single parameter accounts for that.")
@@ -121,5 +116,5 @@ def _failure(analysis: Analysis, alpha: float, step: str, search: Search | None)
         for _, test in tests.head(_MOST_SHOWN).iterrows()
     ]
     if rows:
-        scaled = ", scaled" if "chisq_scaled" in analysis.measures else ""
+        scaled = ", scaled" if {"chisq_scaled", "scaling_factor_h0"} & analysis.measures.keys() else ""
         yield Section(f"Largest score tests at the {step} step{scaled}", rows, ("Statistic", "df", "P-value"))

@@ -102,6 +102,9 @@ class Stored(Analysis):
     def write_up(self) -> WriteUp:
         return WriteUp(self.record.sentences)
 
+    def candidates(self) -> Any:
+        raise NoRowsError(REFUSAL)
+
     def objective_of(self, table: ParameterTable) -> Any:
         raise NoRowsError(REFUSAL)
 

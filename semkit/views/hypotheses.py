@@ -1,5 +1,6 @@
 """Tests of single parameters and constraints, without fitting another model."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -9,9 +10,9 @@ import pandas as pd
 from scipy import special
 
 from semkit.algebra.threads import threads_for
-from semkit.errors import ModelError, OptionError
+from semkit.errors import ModelError, OptionError, SemkitWarning
 from semkit.inference.hypotheses import addition_tests, equality_tests, wald_test
-from semkit.inference.modification import OPERATORS, modification_indices
+from semkit.inference.modification import NOT_POSITIVE, OPERATORS, modification_indices
 from semkit.inference.score import Yardstick
 from semkit.messages import listing
 from semkit.results.tables import block_columns
@@ -51,10 +52,19 @@ class Hypotheses(View):
             raise OptionError(f"minimum must be a number, not {minimum!r}.")
         analysis = self._converged("modification indices")
         with threads_for(len(analysis.sample.variables)):
-            rows, columns = modification_indices(Yardstick(analysis, information), ops)
+            yardstick = Yardstick(analysis, information)
+            rows, columns, untested = modification_indices(yardstick, ops)
         frame = pd.DataFrame([row[:3] for row in rows], columns=["lhs", "op", "rhs"])
         frame = frame.assign(**block_columns(analysis.table, [row.block for row in rows]), **columns)
+        if any(common := [yardstick.candidates.is_common(row.key) for row in rows]):
+            frame["latent_class"] = frame["latent_class"].astype(object).mask(common, None)
         index = "mi_scaled" if "mi_scaled" in columns else "mi"
+        if untested:
+            message = f"There is no index for {listing(untested)}. {next(iter(untested.values()))}"
+            warnings.warn(message, SemkitWarning, stacklevel=2)
+        elif op is None and yardstick.candidates.otherwise and frame[index].isna().all():
+            message = "The model has no parameter to add, which says nothing of its fit."
+            warnings.warn(f"{message} {yardstick.candidates.otherwise}", SemkitWarning, stacklevel=2)
         return frame[frame[index] >= minimum].sort_values(index, ascending=False, ignore_index=True)
 
     def score_test(
@@ -76,6 +86,10 @@ class Hypotheses(View):
                 joint, names, singles = addition_tests(yardstick, _text(add, "add"))
         if not joint.df:
             raise ModelError(f"Without {listing(names)} held, the model is not identified. There is no test.")
+        if np.isnan(joint.statistic):
+            warnings.warn(
+                f"There is no joint test of {listing(names)}. {NOT_POSITIVE}", SemkitWarning, stacklevel=2
+            )
         each = singles.statistic if singles.scaled is None else singles.scaled
         table = pd.DataFrame({"constraint" if add is None else "parameter": names, "statistic": each})
         table = table.assign(df=1 * np.isfinite(each), pvalue=special.chdtrc(1, each))

@@ -38,6 +38,11 @@ def simulated(
     return pd.DataFrame(columns)
 
 
+def drawn_like(model: Frozen, group: int, rows: Index, generator: np.random.Generator) -> dict[str, Array]:
+    """Return every variable's values or codes, (n,), for rows with the covariates of these fitted ones."""
+    return drawn_given(model, group, _covariates_at(model, group, rows), len(rows), generator)
+
+
 def drawn_given(
     model: Frozen, group: int, covariates: dict[str, Array], size: int, generator: np.random.Generator
 ) -> dict[str, Array]:
@@ -64,14 +69,19 @@ def _as_read(model: Frozen, name: str, values: Array) -> Array:
 
 
 def _covariates(model: Frozen, group: int, size: int, generator: np.random.Generator) -> dict[str, Array]:
-    sample, names = model.sample, model.roles(group).covariates
-    if not names:
+    sample = model.sample
+    if not model.roles(group).covariates:
         return {}
     if not sample.cases:
         raise DataError("Covariates are drawn from the fitted rows, and this fit holds none. Fit it again.")
     cases = sample.cases[group]
     shares = None if cases.weights is None else cases.weights / cases.weights.sum()
-    rows = generator.choice(cases.values.shape[1], size, p=shares)
+    return _covariates_at(model, group, generator.choice(cases.values.shape[1], size, p=shares))
+
+
+def _covariates_at(model: Frozen, group: int, rows: Index) -> dict[str, Array]:
+    sample, names = model.sample, model.roles(group).covariates
+    cases = sample.cases[group]
     return {x: cases.values[i, rows] + cases.origin[i] for i, x in enumerate(sample.variables) if x in names}
 
 

@@ -192,18 +192,14 @@ class MarginalPoint:
         return self._dense(self._complete(sweeps, exact=True).dense() - missing, padded=False)
 
     @cached_property
-    def products(self) -> Dense:
-        """The mean outer product of the rows' scores, which estimates the information."""
+    def information(self) -> Dense:
+        """Estimated by the mean outer product of the rows' scores."""
         return self._dense(self._summed(self._scored, [sweep.products for sweep in self._scored]))
 
     @cached_property
     def steering(self) -> Dense:
         """A little of the complete information keeps it regular where rows are few."""
-        return self._dense(self.products.matrix + 1e-3 * self.complete.dense(), padded=False)
-
-    @property
-    def information(self) -> Dense:
-        return self.hessian
+        return self._dense(self.information.matrix + 1e-3 * self.complete.dense(), padded=False)
 
     @cached_property
     def score_products(self) -> Dense:

@@ -65,12 +65,12 @@ def _scoreless(point: MarginalPoint, basis: Array) -> Array:
     score shrinks on a finer rule, and a true score does not.
     """
     objective = point.objective
-    shares, vectors = np.linalg.eigh(basis.T @ point.products.matrix @ basis)
+    shares, vectors = np.linalg.eigh(basis.T @ point.information.matrix @ basis)
     least = _NO_SCORE
     if objective.depth and (doubtful := shares < _ROUGH_SCORE).any():
         basis, least = basis @ vectors[:, doubtful], max(least, 0.2 * shares[doubtful].min())
         finer = objective.fixed_at(point.theta, objective.fineness.finer())(point.theta)
-        shares, vectors = np.linalg.eigh(basis.T @ finer.products.matrix @ basis)
+        shares, vectors = np.linalg.eigh(basis.T @ finer.information.matrix @ basis)
     return basis @ vectors[:, shares < least]
 
 

@@ -70,7 +70,7 @@ class Search:
 
     def climbed(self, start: MarginalPoint, tolerance: float = _ROUGH) -> Descent:
         """Get near the maximum on the coarsest rule, with nodes that follow the parameters."""
-        curvature = start.products.matrix + 0.05 * start.complete.dense()
+        curvature = start.information.matrix + 0.05 * start.complete.dense()
         found = descend(Descent(start, curvature), self.edges, tolerance, self._max_iter, halvings=8)
         turned = oriented(start.objective, found.point)
         if turned is not found.point and (turned.value - found.point.value) * start.objective.size < 1e-3:

@@ -1,6 +1,7 @@
 """Starting values for links: the usual ones, from rough moments of the linear predictors."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from semkit.marginal.links import LINKS
 from semkit.marginal.sample import pairwise_moments
 
 _ENOUGH_ROWS = 5000
+_PARTED = 0.1  # The gap that crossed thresholds are given
+_MOST_PARTINGS = 1000
 _GUESS = 0.15
 _DISPERSION = 0.5
 _FADING = 4.0  # The growth of a factor's free loadings that casts doubt on its marker's sign
@@ -188,6 +191,31 @@ def _located(structure: Structure, rough: Rough, theta: Array) -> Array:
     return theta
 
 
+def _rising(structure: Structure, families: Mapping[str, Family], theta: Array) -> Array:
+    """Part the thresholds that have crossed, as those of one item may when only some are fixed or shared."""
+    layout, mapping = structure.layout, structure.map
+    slots = [
+        [layout.slots[key] for key in pair]
+        for name, family in families.items()
+        if isinstance(family, Cumulative)
+        for pair in pairwise(family.shapes(name))
+    ]
+    lower, upper = np.array(slots, dtype=np.intp).reshape(-1, 2).T
+    for _ in range(_MOST_PARTINGS):
+        values = mapping.values(theta)
+        gaps = values[:, upper] - values[:, lower]
+        if not (gaps <= 0).any():
+            break
+        block, pair = np.unravel_index(gaps.argmin(), gaps.shape)
+        by_slot = np.zeros((len(values), layout.moving, 1))
+        by_slot[block, :, 0] = 1.0 * (np.arange(layout.moving) == upper[pair])
+        by_slot[block, :, 0] -= np.arange(layout.moving) == lower[pair]
+        if not (normal := structure.at(theta).pull(by_slot)[:, 0]).any():
+            break
+        theta = theta + normal * (_PARTED - gaps[block, pair]) / (normal @ normal)
+    return theta
+
+
 def first_point(
     objective: MarginalObjective, rough: Rough, reversed_markers: Collection[str] = ()
 ) -> MarginalPoint:
@@ -197,9 +225,10 @@ def first_point(
     for user_starts in (True, False):
         values = starting_values(structure, rough, reversed_markers)
         for attempt in range(10):
-            point = objective(_located(structure, rough, free_parameters(structure, values, user_starts)))
+            theta = _located(structure, rough, free_parameters(structure, values, user_starts))
+            point = objective(_rising(structure, objective.strata[0].plan.variables.linked, theta))
             # Whichever curvature the search will ask for first, so that one pass over the rows serves both
-            curvature = point.products if objective.classes == 1 else point.complete
+            curvature = point.information if objective.classes == 1 else point.complete
             if np.isfinite(curvature.diagonal()).all() and np.isfinite(point.value):
                 return point
             values = values * (growth * np.where(layout.ops == "~", 0.8, 1.0)) ** (attempt + 1)

@@ -1,0 +1,137 @@
+"""What can be freed under links and latent products, where a new path can also call for a new integral."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import networkx as nx
+import numpy as np
+
+from semkit.algebra.dense import Array, Index
+from semkit.data.sample import Cases
+from semkit.errors import ModelError
+from semkit.estimation.objective import ModelPoint, Objective
+from semkit.graph.paths import Roles, arrow
+from semkit.graph.table import Parameter, ParameterTable, Status
+from semkit.inference.candidates import Candidates, Information, cell_of, source_of
+from semkit.lisrel.structure import Structure
+from semkit.marginal.families import Family, Nominal, line_owners
+from semkit.marginal.fitted.frozen import Frozen, path_network
+from semkit.marginal.fitted.information import like_the_sample
+from semkit.marginal.fitted.simulation import drawn_like
+from semkit.marginal.likelihood.integration import Fineness
+from semkit.marginal.likelihood.objective import MarginalObjective, MarginalPoint
+from semkit.marginal.likelihood.strata import mediators, strata_of
+from semkit.marginal.statements import by_category, why_meaningless
+from semkit.syntax.statements import Key, Syntax
+
+COMPARE = "Fit the freer model, and compare the two."
+
+
+@dataclass(frozen=True, eq=False)
+class LinkedCandidates(Candidates):
+    point: MarginalPoint  # The fit
+    model: Frozen
+
+    otherwise = "Under a link, items have no residual covariances: see local_dependence()."
+
+    def objective_on(self, structure: Structure, cases: Sequence[Cases]) -> MarginalObjective:
+        """The fit's objective, for a freer model and for any rows of each group."""
+        strata = strata_of(structure, self.model.families, self.model.sample, cases)
+        return replace(self.point.objective, structure=structure, strata=strata, rules=None)
+
+    def draw(self, group: int, rows: Index, generator: np.random.Generator) -> dict[str, Array]:
+        return drawn_like(self.model, group, rows, generator)
+
+    def information(self, point: ModelPoint) -> Information:
+        assert isinstance(point, MarginalPoint)
+        drawn = like_the_sample(self.model.sample, self.draw, point.objective.depth)
+        objective = self.objective_on(point.objective.structure, drawn)
+        if objective.depth > 2:  # The coarsest rule errs by less than the draws do, at a tenth of the cost.
+            objective = replace(objective, fineness=Fineness(0))
+        on_drawn = objective(point.theta)
+        return Information(on_drawn.information, on_drawn.complete)
+
+    @cached_property
+    def lines(self) -> dict[str, Family]:
+        """The family of each linear predictor."""
+        return {line: self.model.families[name] for line, name in line_owners(self.model.families).items()}
+
+    @cached_property
+    def network(self) -> nx.DiGraph[str]:
+        mapping = self.structure.map
+        return path_network(self.structure, (mapping.varies | (mapping.offset != 0)).any(0))
+
+    @cached_property
+    def _downstream(self) -> dict[str, set[str]]:
+        return {name: {name, *nx.descendants(self.network, name)} for name in self.network}
+
+    @cached_property
+    def _incomplete(self) -> set[str]:
+        gaps = np.any([np.isnan(cases.values.sum(1)) for cases in self.model.sample.cases], axis=0)
+        return {name for name, has_gaps in zip(self.model.sample.variables, gaps, strict=True) if has_gaps}
+
+    @cached_property
+    def _constant(self) -> set[tuple[int, str]]:
+        """The variables that a link or a product depends on, by the blocks in which they have no variance."""
+        ends = {*self.lines, *(name for roles in self.table.roles for name in roles.latent_products)}
+        return {
+            (row.block, row.lhs)
+            for row in self.table.rows
+            if row.op == "~~" and row.lhs == row.rhs and row.status is Status.FIXED and not row.value
+            if not ends.isdisjoint(self._downstream[row.lhs])
+        }
+
+    def objection(self, key: Key, block: int) -> str | None:
+        lhs, op, rhs = key
+        if reason := why_meaningless(key, self.lines):
+            return reason
+        source, target = arrow(*key) if op in ("=~", "~") else (None, lhs)
+        for name in (target, rhs) if op == "~~" else (target,):
+            if name in self.table.roles[block].products:
+                return f"The product {name} can only be a predictor. Remove it."
+            if op == "~~" and (block, name) in self._constant:
+                return f"The variance of {name} is 0, where its integral has no slope. {COMPARE}"
+        return None if source is None else self._path_objection(source, target, self.table.roles[block])
+
+    def _path_objection(self, source: str, target: str, roles: Roles) -> str | None:
+        if isinstance(self.lines.get(source), Nominal):
+            return f"{source} is a category, so it has no values to act by. Use a 0/1 dummy column."
+        if source in self.lines and source in self._incomplete:
+            return f"{source} would act by its value, which some rows lack. Fit with missing='listwise'."
+        if source in self._downstream[target]:
+            try:
+                mediators(_with_paths(roles, [(target, "~", source)]))
+            except ModelError as error:
+                return str(error)
+        return None
+
+    def read(self, syntax: Syntax) -> Syntax:
+        statements = (each for s in syntax.statements for each in by_category(s, self.model.families))
+        return replace(syntax, statements=tuple(statements))
+
+    def batches(self, keys: Iterable[Key]) -> Iterator[Sequence[Key]]:
+        """Paths from an observed variable go apart from the rest: with them, rows no longer share a table."""
+        by_input: dict[str, list[Key]] = {}
+        for key in sorted(keys, key=source_of):
+            is_input = key[1] == "~" and key[2] in self.model.sample.variables
+            by_input.setdefault(key[2] if is_input else "", []).append(key)
+        for own in by_input.values():
+            yield from super().batches(own)
+
+    def is_economical(self, objective: Objective[ModelPoint]) -> bool:
+        assert isinstance(objective, MarginalObjective)
+        return objective.depth <= self.point.objective.depth + 1
+
+    def freer(self, freed: Sequence[int], added: Sequence[Parameter]) -> ParameterTable:
+        """The roles say which observed variables act by their values, so they need the new paths."""
+        table, keys = super().freer(freed, added), dict.fromkeys(row.key for row in added)
+        return replace(table, roles=tuple(_with_paths(roles, keys) for roles in table.roles))
+
+
+def _with_paths(roles: Roles, keys: Iterable[Key]) -> Roles:
+    predictors, known = dict(roles.predictors), {*roles.observed, *roles.latent}
+    for target, op, source in map(cell_of, keys):
+        if op == "~" and {target, source} <= known:
+            predictors[target] = (*predictors.get(target, ()), source)
+    return replace(roles, predictors=predictors)
