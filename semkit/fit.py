@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 lazy from matplotlib.figure import Figure
 
+from semkit.diagram import Diagram, DiagramOptions, fit_diagram
 from semkit.errors import ConvergenceError
 from semkit.messages import counted
 from semkit.mixture.analysis import MixtureAnalysis
@@ -28,7 +29,7 @@ from semkit.views.saving import Saving
 from semkit.views.scores import Scoring
 from semkit.views.slopes import Moderation
 from semkit.views.states import LatentStates
-lazy from semkit.diagram import Diagram, DiagramOptions, fit_diagram
+lazy from semkit.algebra.threads import threads_for
 lazy from semkit.plots.classes import class_trajectory_figure
 lazy from semkit.plots.trajectories import trajectory_figure
 
@@ -110,7 +111,11 @@ class Fit(
 
         'standardized' divides each by its standard error, and 'normalized' by that of the sample's moment.
         """
-        return matrices.residual_moments(self._analysis, type, self._block(block))
+        analysis = self._analysis
+        if (model := analysis.row_model()) is None:
+            return matrices.residual_moments(analysis, type, self._block(block))
+        with threads_for(len(model.names)):
+            return matrices.row_residual_moments(analysis, model, type, self._group(block))
 
     def r_squared(self, **block: Unpack[BlockChoice]) -> pd.Series[float]:
         """The explained share of the variance of each indicator and dependent variable."""

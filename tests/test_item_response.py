@@ -122,7 +122,7 @@ def test_limited_information_test_by_its_definition(name, df):
 
 
 def test_sobol_points_serve_where_a_grid_is_too_large(monkeypatch):
-    monkeypatch.setattr("semkit.item_response.nodes._STEP", 0.01)
+    monkeypatch.setattr("semkit.marginal.fitted.nodes._STEP", 0.01)
 
     assert fitted("bifactor").m2()["m2"] == pytest.approx(DIRECT["bifactor"]["m2"], rel=2e-3)
 

@@ -475,7 +475,6 @@ def test_three_step_methods_are_refused(mixed, method):
         *(
             "matrices",
             "implied",
-            "residuals",
             "r_squared",
             "coverage",
             "diagram",

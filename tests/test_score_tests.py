@@ -4,23 +4,22 @@ The references are lavaan, glm, likelihoods written out in full, and the profile
 """
 
 import json
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from pattern_tables import by_name, chain, two_factors
 
 import semkit
 
 HERE = Path(__file__).parent
 # generate.R in that folder writes the references and records the programs' versions.
 EXPECTED = json.loads((HERE / "reference" / "score_tests" / "expected.json").read_text())
-TESTS, BIRTHS, LSAT, PUPILS, CLASSES, STATES = (
+TESTS, BIRTHS, LSAT, PUPILS, CLASSES = (
     pd.read_csv(HERE / "data" / f"{name}.csv")
-    for name in ("holzinger1939_ordinal", "birthweight", "lsat7", "pupils", "three_classes", "panel_states")
+    for name in ("holzinger1939_ordinal", "birthweight", "lsat7", "pupils", "three_classes")
 )
 TESTS = TESTS.assign(age=TESTS["ageyr"] - 13, n=TESTS["x6"].round(), born=1926 - TESTS["ageyr"])
 HS3 = "a =~ x1 + x2 + x3; b =~ x4 + x5 + x6; c =~ x7 + x8 + x9"
@@ -28,12 +27,6 @@ ITEMS = [f"o{i}" for i in range(1, 7)]
 TWO = "a =~ o1 + o2 + o3; b =~ o4 + o5 + o6"
 LINKED = {"estimator": "MML", "ordered": ITEMS}
 DRAWN = 0.05  # The expected information is averaged over drawn rows: about three standard errors
-
-
-def by_name(table):
-    names = table["lhs"] + " " + table["op"] + " " + table["rhs"]
-    blocks = [table[kind].map(str) for kind in ("level", "latent_class", "group") if kind in table]
-    return table.set_axis(names.str.strip().str.cat(blocks, sep=" @") if blocks else names.str.strip())
 
 
 def test_normal_items_under_marginal_ml_have_lavaans_indices():
@@ -84,67 +77,18 @@ def test_a_rasch_model_has_the_tests_of_its_table(kind, tolerance):
         assert (test.df, test.statistic) == (len(case["items"]), pytest.approx(case[kind], tolerance))
 
 
-def written_out(logliks, theta, counts, weights):
-    """The score statistic of the last parameter, with the information of patterns that have these weights."""
-    steps = 1e-5 * np.eye(len(theta))
-    scores = np.array([logliks(theta + step) - logliks(theta - step) for step in steps]) / 2e-5
-    gradient = scores @ counts
-    return gradient @ np.linalg.solve(scores * weights @ scores.T, gradient)
-
-
-def counts_of(patterns, frame):
-    return (patterns[:, None] == frame.to_numpy()).all(-1).sum(1)
-
-
 def test_a_cross_loading_has_the_index_of_the_table_of_all_patterns():
-    names = [f"b{i}" for i in range(1, 7)]
-    fit = semkit.cfa(TWO.replace("o", "b"), TESTS, ordered=names, estimator="MML", std_lv=True)
-    est, patterns = by_name(fit.estimates())["est"], np.array(list(product((0, 1), repeat=6)))
-    points, weights = np.polynomial.hermite_e.hermegauss(61)
-    z, mass = np.array(list(product(points, points))).T, np.outer(weights, weights).ravel() / (2 * np.pi)
-
-    def logliks(theta):
-        traits = np.array([z[0], theta[12] * z[0] + np.sqrt(1 - theta[12] ** 2) * z[1]])
-        lines = theta[:6, None] * traits.repeat(3, 0) - theta[6:12, None]
-        lines[4] += theta[13] * traits[0]
-        return np.log(np.exp(patterns @ lines - np.logaddexp(0, lines).sum(0)) @ mass)
-
-    rows = [f"{'ab'[i // 3]} =~ {y}" for i, y in enumerate(names)] + [f"{y} | t1" for y in names]
-    theta = np.append(est[[*rows, "a ~~ b"]], 0.0)
-    expected = written_out(logliks, theta, counts_of(patterns, TESTS[names]), 301 * np.exp(logliks(theta)))
-    assert by_name(fit.modification_indices())["mi"]["a =~ b5"] == pytest.approx(expected, DRAWN)
+    table = two_factors()
+    assert by_name(table.fit.modification_indices())["mi"]["a =~ b5"] == pytest.approx(table.index(0), DRAWN)
 
 
-def test_a_markov_model_has_the_index_of_the_table_of_all_patterns():
-    waves = [["a1", "b1"], ["a2", "b2"], ["a3", "b3"]]
-    data = STATES[[x for wave in waves for x in wave]].dropna() - 1
-    data["x"] = 1 * (np.random.default_rng(0).random(len(data)) < 0.3 + 0.2 * data["b2"])
-    fit = semkit.latent_markov(data, waves=waves, states=2, covariates={"initial": "x"}, starts=3)
-    est, patterns = by_name(fit.estimates())["est"], np.array(list(product((0, 1), repeat=7)))
-    x = patterns[:, -1]
+def test_a_markov_model_has_the_indices_of_the_table_of_all_patterns():
+    table = chain()
+    found = by_name(table.fit.modification_indices())["mi"]
+    names = [f"{y} ~ x @{k}" for y in ("next[2]", "a1[1]", "b1[1]") for k in (1, 2)]
 
-    def chances(logit):
-        return special.expit(np.stack([-logit, logit], -1))
-
-    def logliks(theta, place):
-        extra = np.zeros(6)
-        extra[place] = theta[-1]
-        logits = (theta[2:8] + x[:, None] * extra).reshape(-1, 3, 2)  # next, a and b, by state
-        forward = chances(theta[0] + theta[1] * x)
-        for t in range(3):
-            forward = np.einsum("ni,nij->nj", forward, chances(logits[:, 0])) if t else forward
-            signs = 2 * patterns[:, 2 * t : 2 * t + 2, None] - 1
-            forward = forward * special.expit(signs * logits[:, 1:]).prod(1)
-        return np.log(forward.sum(1))
-
-    own = [f"{y}[{label}]" for y, label in (("next", 2), ("a1", 1), ("b1", 1))]
-    rows = ["class[2] ~1 @1", "class[2] ~ x @1", *(f"{y} ~1 @{k}" for y in own for k in (1, 2))]
-    theta, found = np.append(est[rows], 0.0), by_name(fit.modification_indices())["mi"]
-    assert len(found) == 6
-    for place, (y, k) in enumerate(product(own, (1, 2))):
-        weights = data["x"].value_counts()[x].to_numpy() * np.exp(logliks(theta, place))
-        expected = written_out(lambda at, i=place: logliks(at, i), theta, counts_of(patterns, data), weights)
-        assert found[f"{y} ~ x @{k}"] == pytest.approx(expected, DRAWN, 1e-3)
+    assert set(found.index) == set(names)
+    assert_allclose(found[names], list(map(table.index, range(6))), DRAWN, 1e-3)
 
 
 def in_class(line):
@@ -289,7 +233,7 @@ def test_a_probability_of_zero_has_no_index():
 
 def test_a_rotation_gains_nothing():
     fit = semkit.cfa('efa("e")*a + efa("e")*b =~ ' + " + ".join(ITEMS), TESTS, **LINKED)
-    with pytest.warns(semkit.SemkitWarning, match=r"no parameter to add.*local_dependence\(\)"):
+    with pytest.warns(semkit.SemkitWarning, match=r"no parameter to add.*residuals\(\)"):
         assert fit.modification_indices().empty
     fit = semkit.cfa("a =~ o1 + o2 + o3 + o5 + o6; b =~ o4 + o5 + o6 + o2 + o3", TESTS, **LINKED)
     with pytest.raises(semkit.ModelError, match="not identified"):

@@ -112,3 +112,14 @@ def behind_singularity(matrix: Array, tolerance: float, share: float) -> list[in
     """Return the variables whose weight in the null directions is above this share of the largest."""
     weights = np.linalg.norm(null_directions(matrix, tolerance), axis=1)
     return where_true(weights > share * weights.max(initial=0))
+
+
+def unit_basis(matrix: Array, gross: Array, least: float = 1e-9) -> Array:
+    """Return X (r, rank) with X'AX = I. `gross` (r,) is A's diagonal before anything was taken out.
+
+    A direction that keeps less than the share `least` of it counts for nothing.
+    """
+    scale = unit_scale(gross)
+    eigenvalues, vectors = np.linalg.eigh(matrix * outer(scale))
+    kept = eigenvalues > least
+    return np.asarray(scale[:, None] * vectors[:, kept] / np.sqrt(eigenvalues[kept]))

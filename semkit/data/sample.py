@@ -41,6 +41,12 @@ class Cases:
         """The number of distinct patterns of missing values."""
         return len(np.unique(np.packbits(np.isnan(self.values), axis=0), axis=1).T)
 
+    def part(self, start: int, stop: int) -> Cases:
+        """Some rows with their weights, each as a unit of its own."""
+        definitions = {name: values[start:stop] for name, values in self.definitions.items()}
+        weights = None if self.weights is None else self.weights[start:stop]
+        return Cases(self.values[:, start:stop], self.origin, weights, definitions=definitions)
+
     def incomplete(self, present: Mask) -> float:
         """Return the number of rows that lack any of these variables (p,)."""
         gaps = np.isnan(self.values[present]).any(axis=0)

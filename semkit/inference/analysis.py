@@ -29,6 +29,7 @@ from semkit.inference.admissibility import solution_problems
 from semkit.inference.candidates import Candidates
 from semkit.inference.covariance import Sandwich, error_problems
 from semkit.inference.delta import Estimates, with_errors
+from semkit.inference.row_residuals import RowModel
 from semkit.inference.scoring import Request, Scores
 from semkit.inference.standardize import Standardizer
 from semkit.lisrel.moments import Moments
@@ -137,6 +138,10 @@ class Analysis(ABC):
 
     def residuals(self, kind: str) -> Moments | None:
         """Each block's residual moments, for a family that is no moment structure but has them."""
+        return None
+
+    def row_model(self) -> RowModel | None:
+        """What residuals are made of, for a family in which each row has its own implied moments."""
         return None
 
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from semkit.algebra.dense import Array, Mask, unit_scale
+from semkit.algebra.dense import Array, Mask, unit_basis, unit_scale
 from semkit.errors import ModelError, OptionError
 from semkit.estimation.constraints import Constraints
 from semkit.graph.equalities import automatic_names, labelled_rows, linear_equalities
@@ -14,7 +14,7 @@ from semkit.graph.table import Parameter, ParameterTable, Status
 from semkit.inference.analysis import Analysis
 from semkit.inference.candidates import Candidates, cell_of
 from semkit.inference.chisquare import ChiSquare
-from semkit.inference.score import Release, Singles, Yardstick, whitening
+from semkit.inference.score import Release, Singles, Yardstick
 from semkit.messages import listing, suggestion
 from semkit.syntax.parser import parse
 from semkit.syntax.statements import Setting, Statement, spelled
@@ -51,7 +51,7 @@ def wald_test(analysis: Analysis, text: str) -> ChiSquare:
             raise ModelError(
                 f"{formula} cannot be tested: the model fixes or already constrains it. Remove it."
             )
-    basis = whitening(cov, cov.diagonal())
+    basis = unit_basis(cov, cov.diagonal())
     if (np.abs(cov @ basis @ (basis.T @ gaps) - gaps) > 1e-4 * np.sqrt(cov.diagonal())).any():
         raise ModelError(f"Some of {listing(tested)} contradict or restate each other. Remove one.")
     return ChiSquare(float(((gaps @ basis) ** 2).sum()), basis.shape[1])

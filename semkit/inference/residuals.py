@@ -37,11 +37,16 @@ def _mplus(sample: Moments, implied: Moments) -> Moments:
     return Moments(np.where(on_diagonal, bentler(sample, implied).cov, difference.cov), difference.mean)
 
 
+DIFFERENCES = {"raw": raw, "cor": bollen, "cor.bollen": bollen, "cor.bentler": bentler}
+
+
+def read_kind(kind: str) -> str:
+    return str(one_of(*DIFFERENCES, "standardized", "normalized")("type", kind))
+
+
 def of_kind(kind: str, parts: MomentSandwich) -> Moments:
-    kinds = {"raw": raw, "cor": bollen, "cor.bollen": bollen, "cor.bentler": bentler}
-    kind = one_of(*kinds, "standardized", "normalized")("type", kind)
-    if kind in kinds:
-        return kinds[kind](parts.solution.discrepancy.target, parts.implied)
+    if (kind := read_kind(kind)) in DIFFERENCES:
+        return DIFFERENCES[kind](parts.solution.discrepancy.target, parts.implied)
     return z_scores(parts, of_residuals=kind == "standardized")
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from semkit.algebra.arrow import Covariance, Curvature
-from semkit.algebra.dense import Array, Index, Mask, outer, unit_scale
+from semkit.algebra.dense import Array, Index, Mask, unit_basis
 from semkit.graph.table import Parameter
 from semkit.inference.analysis import Analysis
 from semkit.inference.candidates import Information
@@ -98,14 +98,14 @@ class Release:
     def joint(self, directions: Array) -> ChiSquare:
         """Test directions (q', r) together, scaled as in Satorra (2000) if the estimator calls for it."""
         net, pressed, gross = self._expected.net(directions)
-        basis = net @ whitening(net.T @ pressed, gross)
+        basis = net @ unit_basis(net.T @ pressed, gross)
         if (complete := self.information.complete) is not None:
             excess, vectors = np.linalg.eigh(basis.T @ (complete @ basis))
             basis = basis @ vectors[:, excess * _TRACE < 1]
         rank = basis.shape[1]
         if self._yardstick.is_observed:
             net, pressed, gross = self._observed.net(basis)
-            basis = net @ whitening(net.T @ pressed, gross)
+            basis = net @ unit_basis(net.T @ pressed, gross)
         statistic = self._yardstick.size * float(((self._gradient @ basis) ** 2).sum())
         test = ChiSquare(statistic if basis.shape[1] == rank else np.nan, rank)
         return test if self._meat is None else test.with_mean(float((basis * (self._meat @ basis)).sum()))
@@ -154,7 +154,7 @@ class Release:
         within = self._yardstick.analysis.solution.directions
         moves = self._fitted if within is None else self._fitted @ within
         among = moves.T @ (curvature @ moves)
-        return _Metric(curvature, moves @ whitening(among, among.diagonal(), _ROUNDING), lambda rows: rows)
+        return _Metric(curvature, moves @ unit_basis(among, among.diagonal(), _ROUNDING), lambda rows: rows)
 
     @cached_property
     def _meat(self) -> Curvature | None:
@@ -178,11 +178,3 @@ def release_tests(analysis: Analysis, sets: Sequence[Sequence[int]]) -> list[Chi
     """
     release = Release(Yardstick(analysis), [row for rows in sets for row in rows])
     return [release.joint(release.along(rows)) for rows in sets]
-
-
-def whitening(matrix: Array, gross: Array, least: float = _REDUNDANT) -> Array:
-    """Return X (r, rank) with X'AX = I. `gross` (r,) is A's diagonal before anything was taken out."""
-    scale = unit_scale(gross)
-    eigenvalues, vectors = np.linalg.eigh(matrix * outer(scale))
-    kept = eigenvalues > least
-    return np.asarray(scale[:, None] * vectors[:, kept] / np.sqrt(eigenvalues[kept]))

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from semkit.algebra.dense import Array, diagonal
 from semkit.errors import OptionError
-from semkit.item_response.nodes import in_chunks, normal_nodes
 from semkit.item_response.scale import Scale
+from semkit.marginal.fitted.nodes import in_chunks, normal_nodes
 from semkit.messages import listing
 
 _REACH, _POINTS = 4.0, 161  # Of the default values, in standard deviations

@@ -8,8 +8,8 @@ import pandas as pd
 
 from semkit.algebra.dense import Array
 from semkit.inference.chisquare import ChiSquare
-from semkit.item_response.nodes import in_chunks
 from semkit.item_response.responses import Responses
+from semkit.marginal.fitted.nodes import in_chunks
 
 
 def item_fit_table(group: Responses, parameters: Sequence[int], least: float) -> pd.DataFrame:

@@ -17,9 +17,9 @@ from semkit.inference import indices
 from semkit.inference.analysis import Analysis
 from semkit.inference.chisquare import ChiSquare
 from semkit.item_response.margins import KINDS, Expected, Margins
-from semkit.item_response.nodes import in_chunks
 from semkit.item_response.responses import Responses, Traces, responses_of
 from semkit.marginal.families import Nominal
+from semkit.marginal.fitted.nodes import in_chunks
 from semkit.messages import counted
 from semkit.options import one_of
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from semkit.algebra.dense import Array, Index
 from semkit.errors import ModelError
 from semkit.inference.analysis import Analysis
-from semkit.item_response.nodes import in_chunks, normal_nodes
 from semkit.item_response.scale import by_category, marginal_solution, require_one_population
+from semkit.marginal.fitted.nodes import in_chunks, nodes_for
 from semkit.marginal.likelihood.plan import Linked
 from semkit.marginal.likelihood.sweep import Integrand
 from semkit.messages import listing
@@ -92,14 +92,7 @@ class Responses:
 
     def nodes(self, order: int) -> tuple[Array, Array]:
         """Return nodes (d, Q) and weights (Q,) that resolve the joint probability of any `order` answers."""
-        axes = len(self.integrand.stratum.plan.axes)
-        information = np.zeros((len(self.names), axes))
-        for term, at in self._terms:
-            ranges = term.slope_ranges(self.integrand.reduced.flat)[0]
-            for monomial, slopes in zip(term.basis, ranges.T, strict=True):
-                for axis in monomial:  # In a product, the other axis is taken 2 deviations out.
-                    information[at, axis] += term.family.information * (len(monomial) * slopes) ** 2
-        return normal_nodes(np.sort(information, 0)[-order:].sum(0))
+        return nodes_for(self.integrand.stratum.plan, self.integrand.reduced.flat, order)
 
     def traces(self, axes: Array, with_derivatives: bool = False) -> Traces:
         shape = len(self.names), self.sizes.max(), axes.shape[1]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from semkit.inference.admissibility import solution_problems
 from semkit.inference.analysis import Analysis
 from semkit.inference.covariance import Sandwich
 from semkit.inference.measures import likelihood_measures
+from semkit.inference.row_residuals import CONVERGED
 from semkit.inference.scoring import Request, Scores
 from semkit.item_response.sections import limited_test_section
 from semkit.lisrel.moments import Moments
@@ -33,6 +34,8 @@ from semkit.marginal.families import (
     Poisson,
 )
 from semkit.marginal.fitted.frozen import Frozen
+from semkit.marginal.fitted.model import FittedModel
+from semkit.marginal.fitted.row_moments import LinkedRows
 from semkit.marginal.fitted.scores import linked_scores
 from semkit.marginal.fitted.simulation import simulated
 from semkit.marginal.fitted.standardize import LinkStandardizer, NodeMoments
@@ -64,7 +67,6 @@ class MarginalAnalysis(Analysis):
     families: Mapping[str, Family]  # Of the linked variables
 
     why_no_moments = "marginal ML fits the rows themselves"
-    kind_of_candidates: ClassVar[type[LinkedCandidates]] = LinkedCandidates
 
     def fit_measures(self) -> dict[str, float]:
         return likelihood_measures(self.solution.check.loglik, self.sandwich, self.sample.total)
@@ -93,13 +95,20 @@ class MarginalAnalysis(Analysis):
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         return linked_scores(self.frozen, rows, request)
 
+    @property
+    def fitted_model(self) -> FittedModel:
+        return FittedModel(self.solution.point, self.frozen)
+
+    def row_model(self) -> LinkedRows:
+        return LinkedRows(self.fitted_model, max(self.solution.check.shift, CONVERGED))
+
     def candidates(self) -> LinkedCandidates:
-        return self.kind_of_candidates(self.solution.structure, self.solution.point, self.frozen)
+        return LinkedCandidates(self.solution.structure, self.fitted_model)
 
     def objective_of(self, table: ParameterTable) -> MarginalObjective:
         fitted = self.solution.objective
         structure = compile_model(table, fitted.structure.layout.observed, fitted.joint)
-        return self.candidates().objective_on(structure, self.sample.cases)
+        return self.fitted_model.objective_on(structure, self.sample.cases)
 
     def sandwich_in(self, objective: Objective[ModelPoint], theta: Array) -> Sandwich:
         parts = super().sandwich_in(objective, theta)

@@ -7,21 +7,16 @@ from functools import cached_property
 import networkx as nx
 import numpy as np
 
-from semkit.algebra.dense import Array, Index
-from semkit.data.sample import Cases
 from semkit.errors import ModelError
 from semkit.estimation.objective import ModelPoint, Objective
 from semkit.graph.paths import Roles, arrow
 from semkit.graph.table import Parameter, ParameterTable, Status
 from semkit.inference.candidates import Candidates, Information, cell_of, source_of
-from semkit.lisrel.structure import Structure
 from semkit.marginal.families import Family, Nominal, line_owners
-from semkit.marginal.fitted.frozen import Frozen, path_network
-from semkit.marginal.fitted.information import like_the_sample
-from semkit.marginal.fitted.simulation import drawn_like
-from semkit.marginal.likelihood.integration import Fineness
+from semkit.marginal.fitted.frozen import path_network
+from semkit.marginal.fitted.model import FittedModel
 from semkit.marginal.likelihood.objective import MarginalObjective, MarginalPoint
-from semkit.marginal.likelihood.strata import mediators, strata_of
+from semkit.marginal.likelihood.strata import mediators
 from semkit.marginal.statements import by_category, why_meaningless
 from semkit.syntax.statements import Key, Syntax
 
@@ -30,32 +25,23 @@ COMPARE = "Fit the freer model, and compare the two."
 
 @dataclass(frozen=True, eq=False)
 class LinkedCandidates(Candidates):
-    point: MarginalPoint  # The fit
-    model: Frozen
+    fit: FittedModel
 
-    otherwise = "Under a link, items have no residual covariances: see local_dependence()."
-
-    def objective_on(self, structure: Structure, cases: Sequence[Cases]) -> MarginalObjective:
-        """The fit's objective, for a freer model and for any rows of each group."""
-        strata = strata_of(structure, self.model.families, self.model.sample, cases)
-        return replace(self.point.objective, structure=structure, strata=strata, rules=None)
-
-    def draw(self, group: int, rows: Index, generator: np.random.Generator) -> dict[str, Array]:
-        return drawn_like(self.model, group, rows, generator)
+    otherwise = "Under a link, items have no residual covariances: see residuals()."
 
     def information(self, point: ModelPoint) -> Information:
         assert isinstance(point, MarginalPoint)
-        drawn = like_the_sample(self.model.sample, self.draw, point.objective.depth)
-        objective = self.objective_on(point.objective.structure, drawn)
-        if objective.depth > 2:  # The coarsest rule errs by less than the draws do, at a tenth of the cost.
-            objective = replace(objective, fineness=Fineness(0))
-        on_drawn = objective(point.theta)
+        freer = point.objective
+        on_drawn = self.fit.roughly_on(freer.structure, self.fit.drawn(freer.depth))(point.theta)
         return Information(on_drawn.information, on_drawn.complete)
 
     @cached_property
     def lines(self) -> dict[str, Family]:
         """The family of each linear predictor."""
-        return {line: self.model.families[name] for line, name in line_owners(self.model.families).items()}
+        return {
+            line: self.fit.frozen.families[name]
+            for line, name in line_owners(self.fit.frozen.families).items()
+        }
 
     @cached_property
     def network(self) -> nx.DiGraph[str]:
@@ -68,8 +54,10 @@ class LinkedCandidates(Candidates):
 
     @cached_property
     def _incomplete(self) -> set[str]:
-        gaps = np.any([np.isnan(cases.values.sum(1)) for cases in self.model.sample.cases], axis=0)
-        return {name for name, has_gaps in zip(self.model.sample.variables, gaps, strict=True) if has_gaps}
+        gaps = np.any([np.isnan(cases.values.sum(1)) for cases in self.fit.frozen.sample.cases], axis=0)
+        return {
+            name for name, has_gaps in zip(self.fit.frozen.sample.variables, gaps, strict=True) if has_gaps
+        }
 
     @cached_property
     def _constant(self) -> set[tuple[int, str]]:
@@ -107,21 +95,21 @@ class LinkedCandidates(Candidates):
         return None
 
     def read(self, syntax: Syntax) -> Syntax:
-        statements = (each for s in syntax.statements for each in by_category(s, self.model.families))
+        statements = (each for s in syntax.statements for each in by_category(s, self.fit.frozen.families))
         return replace(syntax, statements=tuple(statements))
 
     def batches(self, keys: Iterable[Key]) -> Iterator[Sequence[Key]]:
         """Paths from an observed variable go apart from the rest: with them, rows no longer share a table."""
         by_input: dict[str, list[Key]] = {}
         for key in sorted(keys, key=source_of):
-            is_input = key[1] == "~" and key[2] in self.model.sample.variables
+            is_input = key[1] == "~" and key[2] in self.fit.frozen.sample.variables
             by_input.setdefault(key[2] if is_input else "", []).append(key)
         for own in by_input.values():
             yield from super().batches(own)
 
     def is_economical(self, objective: Objective[ModelPoint]) -> bool:
         assert isinstance(objective, MarginalObjective)
-        return objective.depth <= self.point.objective.depth + 1
+        return objective.depth <= self.fit.point.objective.depth + 1
 
     def freer(self, freed: Sequence[int], added: Sequence[Parameter]) -> ParameterTable:
         """The roles say which observed variables act by their values, so they need the new paths."""

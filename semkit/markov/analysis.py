@@ -14,10 +14,12 @@ from semkit.data.coding import CodedRows
 from semkit.data.sample import Cases, Sample
 from semkit.errors import ModelError
 from semkit.inference.delta import Estimates
+from semkit.inference.row_residuals import CONVERGED
 from semkit.marginal.families import MEMBERSHIP, line_owners
 from semkit.marginal.sample import require_counts
 from semkit.marginal.solving.refit import continued, with_own_moments
 from semkit.markov.candidates import StateCandidates
+from semkit.markov.model import ChainRows, FittedChain
 from semkit.markov.objective import MarkovPoint
 from semkit.markov.panel import Panel
 from semkit.markov.probabilities import covariate_values, state_probabilities
@@ -42,7 +44,6 @@ class MarkovAnalysis(MixtureAnalysis):
 
     why_no_moments = "a latent Markov model has a set for each state"
     moments_note = "within a state"
-    kind_of_candidates = StateCandidates
     noun = "State"
 
     @property
@@ -83,6 +84,16 @@ class MarkovAnalysis(MixtureAnalysis):
     def bivariate_residuals(self) -> pd.DataFrame:
         """Of two items at the same wave, with all waves pooled."""
         return residual_table(self._point, self._point.expected_answers(), list(self.panel.items))
+
+    @property
+    def fitted_model(self) -> FittedChain:
+        return FittedChain(self._point, self.frozen)
+
+    def row_model(self) -> ChainRows:
+        return ChainRows(self.fitted_model, CONVERGED)
+
+    def candidates(self) -> StateCandidates:
+        return StateCandidates(self.solution.structure, self.fitted_model)
 
     def replay(self) -> Replay:
         objective = self._point.objective

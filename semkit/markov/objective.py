@@ -14,9 +14,9 @@ import numpy as np
 from semkit.algebra.arrow import Dense
 from semkit.algebra.dense import Array, Index
 from semkit.data.sample import Cases
-from semkit.marginal.likelihood.objective import MarginalObjective, MarginalPoint
+from semkit.marginal.likelihood.objective import MarginalObjective, MarginalPoint, pattern_scores
 from semkit.marginal.likelihood.patterns import Patterns
-from semkit.marginal.likelihood.sweep import Integrand, Sweep
+from semkit.marginal.likelihood.sweep import Sweep
 from semkit.markov.chain import forward_backward, score_moments, viterbi
 from semkit.markov.steps import ANSWERS, Stacker, Step, distinct_persons
 
@@ -108,6 +108,9 @@ class MarkovPoint(MarginalPoint):
             total = total + scales[step.stratum][0, step.patterns[0]]
         return total[self.objective.persons.of_rows]
 
+    def row_scores(self) -> Array:
+        return self._scores.by_person[self.objective.persons.of_rows]
+
     def expected_answers(self) -> Array:
         """Return how often each pattern of one wave's answers was given in each state, (C, patterns)."""
         return np.asarray(self._expected[1][ANSWERS][0])
@@ -160,7 +163,7 @@ class MarkovPoint(MarginalPoint):
         by_person, complete = [], np.zeros((size, size))
         with np.errstate(all="ignore"):
             tables = [
-                _pattern_scores(integrand, *by_slot, size)
+                pattern_scores(integrand, *by_slot, size)
                 for integrand, by_slot in zip(self.integrands(), objective.slot_jacobians, strict=True)
             ]
             for persons, _, chances in self.smoothed(_SCORE_CHUNK // (size * states)):
@@ -197,14 +200,3 @@ class MarkovPoint(MarginalPoint):
         starts = np.flatnonzero(np.diff(persons.clusters, prepend=-1))
         totals = np.add.reduceat(scores * persons.weights[:, None], starts)
         return self._dense(self._mean_products(totals, len(totals) / (len(totals) - 1)))
-
-
-def _pattern_scores(integrand: Integrand, used: Index, by_slot: Array, size: int) -> tuple[Array, Array]:
-    """Return each pattern's scores in each state, (C, patterns, r), and their Jacobian by θ, (C, r, q)."""
-    scores = np.concatenate(
-        [chunk.posterior.scores(chunk.shares[0][:, None], None)[:, :, 0].mT for chunk in integrand.chunks()],
-        1,
-    )
-    jacobian = np.zeros((len(scores), scores.shape[-1], size))
-    jacobian[..., used] = np.concatenate([factor.jacobian @ by_slot for factor in integrand.factors], 1)
-    return scores, jacobian

@@ -14,7 +14,6 @@ from semkit.data.coding import CodedRows
 from semkit.data.sample import Cases, Sample
 from semkit.inference.admissibility import solution_problems
 from semkit.marginal.analysis import MarginalAnalysis
-from semkit.marginal.candidates import LinkedCandidates
 from semkit.marginal.families import line_owners
 from semkit.marginal.likelihood.strata import mediators, strata_of
 from semkit.marginal.problems import edge_problems, integration_problems
@@ -41,7 +40,6 @@ class MixtureAnalysis(MarginalAnalysis):
 
     why_no_moments = "a mixture has a set for each class"
     moments_note = "within a class"
-    kind_of_candidates: ClassVar[type[LinkedCandidates]] = ClassCandidates
     noun: ClassVar[str] = "Class"
 
     @cached_property
@@ -76,6 +74,9 @@ class MixtureAnalysis(MarginalAnalysis):
 
     def bivariate_residuals(self) -> pd.DataFrame:
         return bivariate_residuals(self)
+
+    def candidates(self) -> ClassCandidates:
+        return ClassCandidates(self.solution.structure, self.fitted_model)
 
     def replay(self) -> Replay:
         return Replay.of(self)

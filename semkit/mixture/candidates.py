@@ -14,8 +14,6 @@ from semkit.syntax.statements import Key
 
 @dataclass(frozen=True, eq=False)
 class ClassCandidates(LinkedCandidates):
-    otherwise = "Under a link, items have no residual covariances: see bivariate_residuals()."
-
     @cached_property
     def _before(self) -> set[str]:
         return causes_of_membership(self.table.roles[0])

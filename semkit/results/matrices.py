@@ -1,5 +1,6 @@
 """Tables with a row per variable: the LISREL matrices, moments and explained variances."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
@@ -7,13 +8,19 @@ import numpy as np
 import pandas as pd
 
 from semkit.algebra.dense import Array, diagonal
-from semkit.errors import ModelError
+from semkit.errors import ModelError, SemkitWarning
 from semkit.inference import residuals
 from semkit.inference.analysis import Analysis
 from semkit.inference.moments import of_moments
+from semkit.inference.row_residuals import RowModel, RowResiduals
 from semkit.lisrel.moments import Moments
 from semkit.results.tables import marked
 
+_AS_NUMBERS = "of ordered categories as 0, 1, 2, ..., and of each nominal one as 0 or 1"
+_GAPS = (
+    "Each residual is over the rows that have its variables, so it also reflects who answered, unless values "
+    "are missing completely at random. modification_indices() does not."
+)
 _NO_RESPONSE = "counts, nominal and partial-credit variables have no latent response with a variance"
 
 
@@ -85,6 +92,22 @@ def residual_moments(analysis: Analysis, kind: str, block: int) -> LabelledMomen
     moments = residuals.of_kind(kind, sandwich)
     cov = np.where(analysis.sample.covered, moments.cov, np.nan)
     return _labelled(analysis, moments._replace(cov=cov), block)
+
+
+def row_residual_moments(analysis: Analysis, model: RowModel, kind: str, group: int) -> LabelledMoments:
+    kind, rows = residuals.read_kind(kind), RowResiduals(model, analysis.sample, group)
+    if kind in residuals.DIFFERENCES:
+        cov, mean = residuals.DIFFERENCES[kind](*rows.moments)[:2]
+    else:
+        is_robust = analysis.options.test != "standard"
+        cov, mean = rows.z_scores(analysis.solution, is_robust, of_residuals=kind == "standardized")[:2]
+    if np.isnan(analysis.sample.cases[group].values[analysis.sample.present[group]]).any():
+        warnings.warn(_GAPS, SemkitWarning, stacklevel=3)
+    at = np.flatnonzero(~np.isnan(rows.moments[0].mean))  # A group need not have every variable.
+    names = [model.names[i] for i in at]
+    note = _AS_NUMBERS if analysis.sample.categories else None
+    cov_frame = _frame(analysis, cov[np.ix_(at, at)], names, names)
+    return LabelledMoments(cov_frame, _series(analysis, mean[at], names), note=note)
 
 
 def coverage(analysis: Analysis, block: int) -> pd.DataFrame:

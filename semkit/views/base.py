@@ -55,6 +55,17 @@ class View:
 
     def _block(self, choice: BlockChoice) -> int:
         self._analysis.require_paths()
+        return self._first_block(choice)
+
+    def _group(self, choice: BlockChoice) -> int:
+        """For a result that is of all classes together."""
+        if "latent_class" in self._analysis.table.labels:
+            if choice.get("latent_class") is not None:
+                raise OptionError("latent_class= was given, but this is of all classes together. Remove it.")
+            choice = {**choice, "latent_class": 1}
+        return self._analysis.group_of(self._first_block(choice))
+
+    def _first_block(self, choice: BlockChoice) -> int:
         labels = self._analysis.table.labels
         for kind, label in choice.items():
             if kind not in _NOUNS:

@@ -173,6 +173,17 @@ class MarginalPoint:
         for sweep, (used, jacobian) in zip(sweeps, self.objective.slot_jacobians, strict=True):
             yield used, (sweep.jacobian @ jacobian).reshape(sweep.products.shape[0], len(used))
 
+    def row_scores(self) -> Array:
+        """Return the scores (n, q) of the rows, which must all be of one group."""
+        objective, size = self.objective, len(self.theta)
+        result = np.empty((sum(len(stratum.patterns.rows) for stratum in objective.strata), size))
+        with np.errstate(all="ignore"):
+            for integrand, by_slot in zip(self.integrands(), objective.slot_jacobians, strict=True):
+                scores, jacobian, shares = pattern_scores(integrand, *by_slot, size)
+                patterns = integrand.stratum.patterns
+                result[patterns.rows] = ((scores * shares) @ jacobian).sum(0)[patterns.of_rows]
+        return result
+
     def _summed(self, sweeps: Sequence[ScoreSweep], squares: Sequence[Array]) -> Array:
         result = np.zeros((len(self.theta), len(self.theta)))
         for (used, jacobian), square in zip(self._by_theta(sweeps), squares, strict=True):
@@ -213,3 +224,19 @@ class MarginalPoint:
             for ids, part in sweep.by_cluster:
                 totals[np.ix_(np.searchsorted(numbers, ids), used)] += part.T @ jacobian
         return self._dense(totals.T @ totals * (len(numbers) / (len(numbers) - 1) / self.objective.size))
+
+
+def pattern_scores(
+    integrand: Integrand, used: Index, by_slot: Array, size: int
+) -> tuple[Array, Array, Array]:
+    """Return each pattern's scores in each class, (C, n, r), their Jacobian by θ, (C, r, q), and (C, n, 1),
+    the posterior probabilities of the classes.
+    """
+    parts = (
+        (chunk.posterior.scores(chunk.shares[0][:, None], None)[:, :, 0].mT, chunk.shares[0][..., None])
+        for chunk in integrand.chunks(for_scores=True)
+    )
+    scores, shares = (np.concatenate(each, 1) for each in zip(*parts, strict=True))
+    jacobian = np.zeros((len(scores), scores.shape[-1], size))
+    jacobian[..., used] = np.concatenate([factor.jacobian @ by_slot for factor in integrand.factors], 1)
+    return scores, jacobian, shares

@@ -11,6 +11,9 @@ indices <- function(fit) {
 tests <- read("holzinger1939_ordinal")
 results$normal <- indices(cfa("a =~ x1 + x2 + x3; b =~ x4 + x5 + x6; c =~ x7 + x8 + x9", tests))
 
+fit <- sem("a =~ x1 + x2 + x3; b =~ x4 + x5 + x6; b ~ a + ageyr", tests, meanstructure = TRUE)
+results$residuals <- lapply(lavResiduals(fit, type = "raw", h1.acov = "structured")[c("cov", "cov.z")], unclass)
+
 levels <- "level: 1\nfw =~ y1 + a*y2 + b*y3 + y4; fw ~ x1\nlevel: 2\nfb =~ y1 + a*y2 + b*y3 + y4; fb ~ w1"
 fit <- sem(levels, read("pupils"), cluster = "school")
 results$levels <- list(model = levels, indices = suppressWarnings(indices(fit)))

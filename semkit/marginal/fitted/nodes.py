@@ -8,6 +8,7 @@ from scipy import special
 lazy from scipy.stats import qmc
 
 from semkit.algebra.dense import Array
+from semkit.marginal.likelihood.plan import Linked, Plan
 from semkit.marginal.likelihood.rules import SPAN, grid
 
 _MOST = 2**16
@@ -30,6 +31,19 @@ def normal_nodes(information: Array) -> tuple[Array, Array]:
     squares = np.atleast_1d((at**2).sum(0))
     kept = squares < (SPAN + 0.5) ** 2
     return at.reshape(len(points), len(kept))[:, kept], special.softmax(-0.5 * squares[kept])
+
+
+def nodes_for(plan: Plan, flat: Array, order: int) -> tuple[Array, Array]:
+    """Return nodes (d, Q) and weights (Q,) that resolve the joint probability of any `order` answers."""
+    inputs, by_variable = len(plan.variables.inputs), [np.zeros((1, len(plan.axes)))]
+    for term in (term for term in plan.terms if isinstance(term, Linked) and term.family.categories):
+        by_variable.append(information := np.zeros((len(term.names), len(plan.axes))))
+        for monomial, slopes in zip(term.basis, term.slope_ranges(flat).max(0).T, strict=True):
+            for i in (
+                i for i in monomial if i >= inputs
+            ):  # A product's other part is taken 2 deviations out.
+                information[:, i - inputs] += term.family.information * (len(monomial) * slopes) ** 2
+    return normal_nodes(np.sort(np.vstack(by_variable), 0)[-order:].sum(0))
 
 
 def in_chunks(at: Array, weights: Array) -> Iterator[tuple[Array, Array]]:
