@@ -15,7 +15,9 @@ from scipy.special import expit, ndtr
 import semkit
 from semkit.data.coding import coded_rows
 from semkit.inference.scoring import Request
+from semkit.marginal.fitted import expectations
 from semkit.marginal.fitted.scores import linked_scores
+from semkit.marginal.likelihood.sweep import Integrand
 
 HERE = Path(__file__).parent
 PEERS = json.loads((HERE / "reference/linkscores/peers.json").read_text())
@@ -325,3 +327,53 @@ def test_classes_are_mixed_by_their_posterior():
     for method in ("eap", "map"):  # Within a class the posterior is normal.
         assert_allclose(fit.scores(rows, method, se=True), [moments(weights, grid), [np.nan] * 2], atol=1e-6)
     assert fit.scores(rows, "ml").i.isna().tolist() == [False, True]
+
+
+def test_five_correlated_factors():
+    """The oracle: a sum over a grid of all five factors."""
+    random, factors, grid = np.random.default_rng(8), "abcde", np.linspace(-4.5, 4.5, 16)
+    scores = 0.6 * random.normal(size=(1500, 1)) + 0.8 * random.normal(size=(1500, 5))
+    responses = 0.7 * scores.repeat(3, 1) + 0.7 * random.normal(size=(1500, 15))
+    data = pd.DataFrame(np.digitize(responses, [-0.8, 0.5]), columns=[f + i for f in factors for i in "123"])
+    fit = semkit.cfa(
+        "\n".join(f"{f} =~ {f}1 + {f}2 + {f}3" for f in factors), data, ordered=True, std_lv=True
+    )
+    v, rows = values_of(fit), data.head(3).assign(e2=[np.nan, 0, 2])
+    at = np.array(np.meshgrid(*5 * [grid], indexing="ij"))
+    cov = np.array([[v[f"{min(f, g)}~~{max(f, g)}"] for g in factors] for f in factors])
+    prior = np.exp(-0.5 * (at * np.tensordot(np.linalg.inv(cov), at, 1)).sum(0))
+
+    for (_, row), actual in zip(rows.iterrows(), fit.scores(rows, se=True).to_numpy(), strict=True):
+        weights = prior
+        for y, code in row.dropna().items():
+            edges = np.array([-9, v[f"{y}|t1"], v[f"{y}|t2"], 9])[int(code) :][:2, None]
+            lower, upper = ndtr((edges - v[f"{y[0]}=~{y}"] * grid) / v[f"{y}~~{y}"] ** 0.5)
+            weights = weights * (upper - lower).reshape([-1 if f == y[0] else 1 for f in factors])
+        expected = moments(weights, *at)
+        # The manual promises about 0.5% of a standard error for the scores, and 1% for the errors.
+        assert (np.abs(actual - expected).reshape(2, 5) < np.outer([0.005, 0.01], expected[5:])).all()
+
+
+@pytest.mark.parametrize(
+    ("more", "options"),
+    [
+        ("g =~ 0.5*o1\no2 ~ x9\nf ~ x9", {"link": "probit"}),
+        ("g =~ 0.5*o1", {"family": {"o1": "nominal", "o2": "partial_credit", "o4": "nominal"}}),
+        ("g ~ 0.3*f + 0.2*f:f\nf ~~ 0.5*f\nb3 | 0.1*g", {"family": {"b3": "guessing"}}),
+        ("f ~~ c(0.5, 1)*f + 0.2*g\ng ~~ 1*g\nf ~ c(0, 1)*1\ng ~ c(0, 1)*1", {"classes": 2, "starts": 1}),
+    ],
+)
+def test_interpolated_items_give_what_exact_ones_do(more, options, monkeypatch):
+    model = f"f =~ x7 + 1*o1 + 0.5*o2 + 1*b3\ng =~ x6 + 1*o4 + 2*b5\nx6 ~~ 0.5*x6\n{more}"
+    ordered = [y for y in ("o1", "o2", "b3", "o4", "b5") if y not in options.get("family", ())]
+    fit = semkit.sem(model, HS.head(150), ordered=ordered, estimator="MML", se="none", **options)
+    rows = HS.head(30).assign(o2=HS.o2.mask(HS.id % 3 == 0))
+    wild = rows.assign(x9=rows.x9.mask(HS.id == 1, 500))
+
+    def results():
+        return np.hstack([fit.scores(rows, se=True), fit.predict(rows, "b5", se=True), fit.scores(wild)])
+
+    actual = results()
+    monkeypatch.setattr(expectations, "InterpolatingIntegrand", Integrand)
+
+    assert 0 < np.abs(actual - results()).max() < 1e-5

@@ -288,6 +288,23 @@ def test_lais_between_omega_adds_the_error_of_sampling_members():
     assert_allclose([within, between * of_means / (of_means + spread / size)], expected, atol=1e-4)
 
 
+def test_random_slopes_are_left_out_with_a_warning():
+    model = LEVELS.replace("level: 2", 'w ~ rv("s")*x1\nlevel: 2')
+
+    with pytest.warns(semkit.SemkitWarning, match="random slopes on x1"):
+        semkit.sem(model, PUPILS, cluster="school").reliability(level=1)
+
+
+def test_a_part_far_larger_than_its_whole_has_no_omega():
+    model = "f =~ 3*b4 + 1*b5; g =~ -3*b4 + 1*b6; f ~~ 1*f + 0.9*g; g ~~ 1*g"
+    fit = semkit.sem(model, HS, ordered=["b4", "b5", "b6"], estimator="MML")
+
+    with pytest.warns(semkit.SemkitWarning, match="effects on b4 cancel"):
+        table = fit.reliability()
+
+    assert list(table.columns[table.isna().any()]) == ["omega_hierarchical"]
+
+
 def test_a_level_must_be_chosen_and_have_a_factor():
     fit = semkit.sem(
         "level: 1\nw =~ y1 + y2 + y3\nlevel: 2\ny1 ~~ y2 + y3\ny2 ~~ y3", PUPILS, cluster="school"

@@ -50,11 +50,18 @@ class Measurement:
     kinds: Mapping[str, str] = field(default_factory=dict)  # Of the items that are not normal, as in family=
     owners: Mapping[str, str] = field(default_factory=dict)  # The item of a nominal category, such as y[2]
     unscaled: Collection[str] = ()  # The factors that have no items of their own to sum
+    caveat: str = ""  # What a reader must know of the implied moments
 
 
 class Coefficients(NamedTuple):
     values: dict[str, float]
     gaps: dict[str, str]  # Why a value is NaN
+
+
+def among(cov: Array, names: Sequence[str], items: Sequence[str]) -> Array:
+    """The part (k, k) of a matrix (p, p) that is for some of its variables."""
+    at = [names.index(name) for name in items]
+    return np.asarray(cov[np.ix_(at, at)])
 
 
 def items_of(factor: str, indicators: Mapping[str, Sequence[str]]) -> list[str]:
@@ -87,7 +94,7 @@ class Scales:
         self._reach = inverse(np.eye(len(self._loadings)) - self._loadings)  # Through lower factors too
         self._variances = np.concatenate([diagonal(model.implied), diagonal(model.structural)])
         every = {factor: items_of(factor, self._indicators) for factor in self._indicators}
-        self.has_factors = any(every.values())
+        self.has_factors, self.caveat = any(every.values()), model.caveat
         self.items = {f: items for f, items in every.items() if items and f not in model.unscaled}
 
     def coefficients(self, factor: str) -> Coefficients:
@@ -157,14 +164,15 @@ class Scales:
         return float(extracted / (weights @ self._variances[nodes]))
 
     def _implied(self, items: Sequence[str]) -> Array:
-        at = [self._layout.observed.index(x) for x in items]
-        return self._model.implied[np.ix_(at, at)]
+        return among(self._model.implied, self._layout.observed, items)
 
     def _common(self, items: Sequence[str]) -> Array:
         """The covariance of the responses that is due to all factors."""
         loadings = self._loadings[self._nodes(items), len(self._layout.observed) :]
         used = np.flatnonzero(loadings.any(0))  # Other variables may have no moments.
-        return loadings[:, used] @ self._model.structural[np.ix_(used, used)] @ loadings[:, used].T
+        return np.asarray(
+            loadings[:, used] @ self._model.structural[np.ix_(used, used)] @ loadings[:, used].T
+        )
 
     def _due_to(self, factor: str, items: Sequence[str]) -> Array:
         own = self._layout.nodes[factor]

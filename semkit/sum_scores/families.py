@@ -14,6 +14,7 @@ from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.families import Cumulative, line_owners
 from semkit.marginal.fitted.standardize import NodeMoments
 from semkit.marginal.links import LINKS
+from semkit.messages import listing
 from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.rows import by_row
 from semkit.sum_scores.links import LinkSums
@@ -39,7 +40,14 @@ def _of_moments(analysis: MomentAnalysis, block: int) -> Measurement:
 def _of_level(analysis: LevelAnalysis, block: int) -> Measurement:
     best = analysis.saturated.proper
     cov = np.where(analysis.data.covered[block], best.moments.cov[block], np.nan) if best.converged else None
-    return _from_matrices(analysis, block, LevelMoments(analysis.sample.variables, cov))
+    model = _from_matrices(analysis, block, LevelMoments(analysis.sample.variables, cov))
+    if covariates := listing(dict.fromkeys(slope.covariate for slope in analysis.slopes)):
+        caveat = (
+            f"Omega and AVE leave out the variance that comes through the random slopes on {covariates}, as "
+            "the implied moments do. For the reliability of the whole scale, fit its factors alone."
+        )
+        return replace(model, caveat=caveat)
+    return model
 
 
 @measurement_of.register

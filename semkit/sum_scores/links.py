@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from semkit.algebra.dense import Array, diagonal, outer, plus_diagonal, unit_scale
+from semkit.algebra.dense import Array, diagonal, outer, plus_diagonal, unit_scale, where_true
 from semkit.errors import ModelError
+from semkit.inference.reliability import among
 from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import State
 from semkit.marginal.families import Family
@@ -25,7 +26,7 @@ from semkit.messages import listing
 _ORDERS = 2048
 _GRID = grid(0.02, 14.0)
 _RUN = 8  # Single coefficients vanish by symmetry or by chance; this many in a row do not.
-_NEGLIGIBLE = 1e-4  # Of a score's variance
+_NEGLIGIBLE = 1e-7  # A squared term, relative to the score's variance
 
 
 class _Expansions(NamedTuple):
@@ -36,8 +37,7 @@ class _Expansions(NamedTuple):
 
 
 class LinkSums:
-    """`responses` has the moments of the block's observed variables, (p,), and `curved` names those of them
-    that a latent product makes non-normal."""
+    """`responses` are the block's p observed variables; a latent product makes the `curved` non-normal."""
 
     def __init__(
         self,
@@ -65,9 +65,7 @@ class LinkSums:
         shared = np.abs(diagonal(cross))
         shares = shared * unit_scale(diagonal(self._predictors(items))) ** 2
         coefficients, errors = _given_a_share(coefficients, shares)
-        if beyond := [
-            x for x, is_large in zip(items, errors > _NEGLIGIBLE * variances, strict=True) if is_large
-        ]:
+        if beyond := [items[i] for i in where_true(errors > _NEGLIGIBLE * variances)]:
             raise ModelError(
                 f"The effects on {listing(beyond)} cancel so far that the part in question has far more "
                 "variance than the whole. Look at the cross-loadings and direct paths there."
@@ -75,8 +73,7 @@ class LinkSums:
         return _mehler(coefficients, cross * outer(unit_scale(shared)))
 
     def _predictors(self, items: Sequence[str]) -> Array:
-        at = [self._names.index(name) for name in items]
-        return self._cov[np.ix_(at, at)]
+        return among(self._cov, self._names, items)
 
     def _expansions(self, items: Sequence[str]) -> _Expansions:
         if (key := tuple(items)) not in self._known:
@@ -134,7 +131,7 @@ def _given_a_share(coefficients: Array, shares: Array) -> tuple[Array, Array]:
     with np.errstate(over="ignore", invalid="ignore"):
         terms = np.where(coefficients == 0, 0.0, coefficients * np.sqrt(shares)[:, None] ** (orders + 1))
         sizes = sliding_window_view(terms**2, _RUN, axis=1).max(-1)
-    return np.where(orders < sizes.argmin(1)[:, None], terms, 0.0), sizes.min(1)
+    return np.where(orders < sizes.argmin(1)[:, None], terms, 0.0), sizes.min(1) * (shares > 1 + 1e-9)
 
 
 def _mehler(coefficients: Array, correlations: Array) -> float:

@@ -10,19 +10,11 @@ from semkit.algebra.dense import Array, Mask, diagonal
 from semkit.data.sample import Cases, Sample
 from semkit.data.saturated import saturated_moments
 from semkit.errors import DataError
+from semkit.inference.reliability import among
 from semkit.marginal.sample import pairwise_moments
 from semkit.polychoric.statistics import latent_statistics
 
 _RARE = 1e-6  # A category with less than this share of the weight is one that a group or a class lacks.
-
-
-def _among(cov: Array, names: Sequence[str], items: Sequence[str]) -> Array:
-    at = [names.index(name) for name in items]
-    return cov[np.ix_(at, at)]
-
-
-def _covered(sample: Sample, group: int) -> Array:
-    return np.where(sample.covered[group], sample.cov[group], np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +33,8 @@ class FittedMoments:
         return self.sample.cases[self.group].pairwise_cov(at)
 
     def of_responses(self, items: Sequence[str]) -> Array:
-        return _among(_covered(self.sample, self.group), self.sample.variables, items)
+        cov = np.where(self.sample.covered[self.group], self.sample.cov[self.group], np.nan)
+        return among(cov, self.sample.variables, items)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +50,7 @@ class LevelMoments:
                 "The saturated model has no maximum, so the levels have no sample covariances. There may be "
                 "too few clusters for the variables of level 2."
             )
-        return _among(self.cov, self.names, items)
+        return among(self.cov, self.names, items)
 
     of_responses = of_scores
 
@@ -76,15 +69,15 @@ class RowMoments:
 
     def of_scores(self, items: Sequence[str]) -> Array:
         names, coverage = self.sample.variables, self.sample.coverage[self.group]
-        has_gaps = _among(coverage, names, items).min() < 1 - 1e-9
+        has_gaps = among(coverage, names, items).min() < 1 - 1e-9
         if has_gaps and set(items).isdisjoint(self.linked):
-            return _among(self._saturated, names, items)
+            return among(self._saturated, names, items)
         if self.posterior:
             cov, coverage = pairwise_moments(self._cases.values, self._cases.weights)[1:]
         else:
             cov = self.sample.cov[self.group]
         pairs = coverage * self.sample.nobs[self.group]  # Each covariance has its own divisor, n - 1.
-        return _among(cov * pairs / np.where(pairs > 1, pairs - 1, np.nan), names, items)
+        return among(cov * pairs / np.where(pairs > 1, pairs - 1, np.nan), names, items)
 
     def of_responses(self, items: Sequence[str]) -> Array:
         if self.sample.categories.keys().isdisjoint(items):

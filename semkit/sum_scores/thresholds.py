@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from semkit.algebra.dense import Array, diagonal, outer, unit_scale
+from semkit.inference.reliability import among
 from semkit.lisrel.structure import State
 from semkit.polychoric.bivariate import FAR, corner_terms, density, rectangle
 
@@ -27,8 +28,7 @@ class ThresholdSums:
         self._thresholds = centred * self._units[owners]
 
     def variance(self, items: Sequence[str]) -> float:
-        at = [self._names.index(name) for name in items]
-        return self.covariance(items, self._cov[np.ix_(at, at)])
+        return self.covariance(items, among(self._cov, self._names, items))
 
     def covariance(self, items: Sequence[str], cross: Array) -> float:
         at = np.array([self._names.index(name) for name in items])

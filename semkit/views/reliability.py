@@ -36,8 +36,8 @@ class Reliability(View):
                 SemkitWarning,
                 stacklevel=2,
             )
-        if gaps := _explained_gaps(rows):
-            warnings.warn("\n".join(gaps), SemkitWarning, stacklevel=2)
+        if notes := "\n".join([*_explained_gaps(rows), scales.caveat]).strip():
+            warnings.warn(notes, SemkitWarning, stacklevel=2)
         return pd.DataFrame([row.values for row in rows.values()], list(rows))
 
     def htmt(self, mean: str = "arithmetic", **block: Unpack[BlockChoice]) -> pd.DataFrame:

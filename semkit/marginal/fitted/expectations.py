@@ -7,22 +7,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from semkit.algebra.dense import Array
+from semkit.algebra.dense import Array, Mask
 from semkit.errors import SemkitWarning
 from semkit.lisrel.layout import Layout
+from semkit.marginal.fitted.interpolated import InterpolatingIntegrand
 from semkit.marginal.fitted.targets import alone, polynomials, response_moments
+from semkit.marginal.likelihood.axes import NEGLIGIBLE
 from semkit.marginal.likelihood.integration import Fineness, rule_for
 from semkit.marginal.likelihood.plan import Branch, Linked, Plan
 from semkit.marginal.likelihood.posterior import Posterior
 from semkit.marginal.likelihood.reduced import Reduced
-from semkit.marginal.likelihood.rules import basis_at
-from semkit.marginal.likelihood.sweep import Integrand, Stratum
+from semkit.marginal.likelihood.rules import Rule, basis_at, gauss_hermite
+from semkit.marginal.likelihood.sweep import Stratum
 
 # The change from one rule to the next, in posterior standard deviations, that ends the refining. The finer
 # rule's results are kept, and their error is a small part of the change.
 _SETTLED = {1: 5e-4, 2: 2e-3, 3: 5e-3}
 _SETTLED_DEEP = 0.02
 _DOUBTFUL = 0.05
+_DEEP = 4  # From this many dimensions on, each further level costs several times more.
 
 
 class ByClass(NamedTuple):
@@ -47,14 +50,18 @@ class Targets(NamedTuple):
 def expectations(targets: Targets, layout: Layout, stratum: Stratum, reduced: Reduced) -> ByClass:
     stratum = replace(stratum, plan=_with_every_axis(stratum.plan))
     depth = stratum.plan.depth
-    fineness = Fineness(
-        0 if depth > 3 else 1
-    )  # In many dimensions each further level costs several times more.
-    result = _on_rule(targets, layout, stratum, reduced, fineness)
+    fineness = Fineness(0 if depth >= _DEEP else 1)
+    rule = rule_for(stratum.plan, reduced, stratum.patterns, fineness)
+    result = _on_rule(targets, layout, stratum, reduced, rule)
     open_rows, before = np.arange(len(stratum.patterns.weights)), result.mixed()
     while depth and len(open_rows):
         rest = replace(stratum, patterns=stratum.patterns.among(open_rows))
-        finer = _on_rule(targets, layout, rest, reduced, fineness.finer())
+        if depth < _DEEP or rule.is_shared:
+            finer_rule = rule_for(rest.plan, reduced, rest.patterns, fineness.finer())
+        else:  # No grid could compete, and the rows' modes are known.
+            points = [gauss_hermite(fineness.finer().count(depth))] * len(rule.points)
+            finer_rule = Rule(points, rule.centre[..., open_rows], rule.spread[..., open_rows])
+        finer = _on_rule(targets, layout, rest, reduced, finer_rule)
         for whole, part in zip(result, finer, strict=True):
             whole[..., open_rows] = part
         after = finer.mixed()
@@ -86,12 +93,9 @@ def _with_every_axis(plan: Plan) -> Plan:
     return replace(plan, root=plan.root._replace(children=(*plan.root.children, *idle)))
 
 
-def _on_rule(
-    targets: Targets, layout: Layout, stratum: Stratum, reduced: Reduced, fineness: Fineness
-) -> ByClass:
-    moments = _TargetMoments(targets, layout, stratum, reduced)
-    rule, parts = rule_for(stratum.plan, reduced, stratum.patterns, fineness), []
-    for chunk in Integrand(stratum, reduced, rule).chunks():
+def _on_rule(targets: Targets, layout: Layout, stratum: Stratum, reduced: Reduced, rule: Rule) -> ByClass:
+    moments, parts = _TargetMoments(targets, layout, stratum, reduced), []
+    for chunk in InterpolatingIntegrand(stratum, reduced, rule).chunks():
         parts.append((*moments.of(chunk.posterior, chunk.rows), chunk.shares[0][:, None]))
     return ByClass(*(np.concatenate(each, -1) for each in zip(*parts, strict=True)))
 
@@ -128,6 +132,21 @@ class _TargetMoments:
             ]
             for branch in branches
         }
+        # The targets that have a part in each branch or below it. Deep down, where nodes are many, few do.
+        own = {branch.path: self._with_parts(branch.path) for branch in branches}
+        self._live = {
+            branch.path: np.flatnonzero(np.any([own[below.path] for below in branch.walk()], 0))
+            for branch in branches
+        } | {(): np.arange(self._size)}
+
+    def _with_parts(self, path: tuple[int, ...]) -> Mask:
+        has_part, sizes = np.zeros(self._size, dtype=bool), np.abs(self._normal.coefficients).max((0, 3))
+        # The Cholesky factor leaves rounding error where a factor does not depend on a later axis.
+        counts = sizes > NEGLIGIBLE * sizes[:, 1:].max(1, initial=0.0, keepdims=True)
+        has_part[: len(sizes)] = counts[:, self._columns[path]].any(1)
+        for term in self._terms[path]:
+            has_part[self._spans[term.names[0]]] = True
+        return has_part
 
     def of(self, root: Posterior, rows: slice) -> tuple[Array, Array]:
         """Return the means and variances (B, t, n)."""
@@ -138,11 +157,11 @@ class _TargetMoments:
         return mean, np.maximum(variance, 0.0)
 
     def _at(self, branch: Posterior, rows: slice) -> tuple[Array, Array]:
-        """The moments of all parts from this branch down, given the A nodes above it, (B, t, A, n or 1)."""
+        """The moments of the parts from this branch down, given the A nodes above, (B, live, A, n or 1)."""
         mean, variance = self._own(branch, rows)
         for child in branch.children:
-            below = self._at(child, rows)
-            mean, variance = mean + below[0], variance + below[1]
+            below = (self._widened(x, child.path, branch.path) for x in self._at(child, rows))
+            mean, variance = mean + next(below), variance + next(below)
         if not branch.path:
             return mean, variance
         batch, above, count = branch.log.shape
@@ -150,20 +169,27 @@ class _TargetMoments:
         average = _averaged(mean, given)
         return average, _averaged(variance + mean**2, given) - average**2
 
+    def _widened(self, values: Array, path: tuple[int, ...], above: tuple[int, ...]) -> Array:
+        """Put the values of one branch's live targets among those of the branch above."""
+        result = np.zeros((len(values), len(self._live[above]), *values.shape[2:]))
+        result[:, np.searchsorted(self._live[above], self._live[path])] = values
+        return result
+
     def _own(self, branch: Posterior, rows: slice) -> tuple[Array, Array]:
-        """The parts that belong to this branch, at its Q nodes, (B, t, Q, n or 1)."""
+        """The parts that belong to this branch, at its Q nodes, (B, live, Q, n or 1)."""
         inputs, nodes, columns = self._inputs[:, rows], branch.nodes, self._columns[branch.path]
-        count = nodes.log_weights.shape[1]
+        count, live = nodes.log_weights.shape[1], self._live[branch.path]
         basis = basis_at([self._plan.basis[i] for i in columns], inputs, nodes.axes, count)
-        coefficients = self._normal.of_rows(self._normal.coefficients[:, :, columns], rows)
-        normal = np.einsum("btfn,bfqn->btqn", coefficients, basis)
+        coefficients = self._normal.coefficients[:, live[live < self._normal.coefficients.shape[1]]]
+        normal = np.einsum("btfn,bfqn->btqn", self._normal.of_rows(coefficients[:, :, columns], rows), basis)
         if not self._scores:
             return normal, np.zeros((1, 1, 1, 1))
-        parts = np.zeros((2, len(self._flat), self._size, count, inputs.shape[1]))
+        parts = np.zeros((2, len(self._flat), len(live), count, inputs.shape[1]))
         parts[0, :, : normal.shape[1]] = normal
         for term in self._terms[branch.path]:
             basis, (name,) = basis_at(term.basis, inputs, nodes.axes, count), term.names
-            parts[:, :, self._spans[name]] = response_moments(term, self._flat, basis, self._scores[name])
+            at = slice(*np.searchsorted(live, [self._spans[name].start, self._spans[name].stop]))
+            parts[:, :, at] = response_moments(term, self._flat, basis, self._scores[name])
         return parts[0], parts[1]
 
 
