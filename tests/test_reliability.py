@@ -197,6 +197,14 @@ def test_nominal_items_have_no_sum():
             method()
 
 
+def test_rotated_item_factors_have_no_items_of_their_own(tmp_path):
+    fit = semkit.efa(HS[[f"o{i}" for i in range(1, 7)]], 2, estimator="MML", ordered=True)
+
+    for each in (fit, reloaded(fit, tmp_path)):
+        with pytest.raises(semkit.ModelError, match="rotated factors share"):
+            each.reliability()
+
+
 def test_a_linked_predictor_leaves_only_what_it_does_not_reach():
     fit = semkit.sem(f"{NORMAL}\nb7 ~ visual\ntextual ~ b7", HS, ordered=["b7"], estimator="MML")
 

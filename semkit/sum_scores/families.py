@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 from functools import singledispatch
+from typing import cast
 
 import numpy as np
 
 from semkit.algebra.dense import where_true
+from semkit.exploratory.family import RotatedAnalysis
+from semkit.exploratory.linked import RotatedItems
 from semkit.inference.analysis import Analysis
 from semkit.inference.moments import MomentAnalysis
 from semkit.inference.reliability import Measurement, Observed
@@ -54,6 +57,13 @@ def _of_level(analysis: LevelAnalysis, block: int) -> Measurement:
 def _of_links(analysis: MarginalAnalysis, block: int) -> Measurement:
     observed = RowMoments(analysis.sample, analysis.group_of(block), list(analysis.families))
     return _from_nodes(analysis, block, observed)
+
+
+@measurement_of.register
+def _of_rotated_items(analysis: RotatedItems, block: int) -> Measurement:
+    # The method reads only the sets of factors, which every rotated family has.
+    unscaled = RotatedAnalysis.unscaled_factors(cast(RotatedAnalysis, analysis), block)
+    return replace(_of_links(analysis, block), unscaled=unscaled)
 
 
 @measurement_of.register
