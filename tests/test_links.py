@@ -324,6 +324,14 @@ def test_a_fixed_threshold_beyond_its_neighbours_starts_in_order():
     assert moved.fit_measures()["logl"] < free.fit_measures()["logl"]
 
 
+def test_a_model_without_free_parameters_has_its_likelihood():
+    fit = semkit.sem("low ~ 0.5*smoke; low | 1*t1", BIRTHS, ordered=["low"], estimator="MML")
+    chances = special.expit(0.5 * BIRTHS["smoke"] - 1)
+
+    assert fit.fit_measures()["logl"] == pytest.approx(stats.bernoulli.logpmf(BIRTHS["low"], chances).sum())
+    assert "Log" in str(fit.summary())
+
+
 def test_a_weak_marker_that_starts_with_the_wrong_sign():
     random = np.random.default_rng(6)
     traits = random.normal(size=(300, 2)) @ [[1, 0.5], [0, 0.87]]

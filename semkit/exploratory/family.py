@@ -41,16 +41,6 @@ class RotatedAnalysis(Rotated, MomentAnalysis):
     def reported(self, draws: State) -> Array:
         return aligned(draws, self.state, self.rotating) if self.rotating else draws.theta
 
-    def unscaled_factors(self, block: int) -> set[str]:
-        """Only a bifactor rotation's general factor is one of all its items."""
-        return {
-            factor
-            for members, rotation in self.sets
-            for member in members
-            if rotation and member.block == block
-            for factor in member.factors[rotation.general :]
-        }
-
     def restated(self, table: ParameterTable, sample: Sample, options: Options) -> RotatedAnalysis:
         return _analyse(table, sample, options, [], self.factors)
 

@@ -47,6 +47,16 @@ class Rotated(Analysis):
         own = super().write_up()
         return own._replace(sentences=[*rotation_sentences(self.sets), *own.sentences])
 
+    def unscaled_factors(self, block: int) -> set[str]:
+        """Only a bifactor rotation's general factor is one of all its items."""
+        return {
+            factor
+            for members, rotation in self.sets
+            for member in members
+            if rotation and member.block == block
+            for factor in member.factors[rotation.general :]
+        }
+
     def aligned_with(self, other: Analysis) -> Self:
         if not self.rotating:
             return self

@@ -25,7 +25,7 @@ from semkit.estimation.objective import ModelPoint, Objective
 from semkit.estimation.setting import Setting
 from semkit.estimation.solution import Solution
 from semkit.graph.table import ParameterTable
-from semkit.inference.admissibility import solution_problems
+from semkit.inference.admissibility import is_proper, solution_problems
 from semkit.inference.candidates import Candidates
 from semkit.inference.covariance import Sandwich, error_problems
 from semkit.inference.delta import Estimates, with_errors
@@ -129,6 +129,11 @@ class Analysis(ABC):
     def solution_problems(self) -> Iterable[Problem]:
         return solution_problems(self.solution)
 
+    @property
+    def is_proper(self) -> bool:
+        """Whether the estimates are possible values, as a bootstrap and a power analysis count that."""
+        return bool(is_proper(self.state))
+
     def require_paths(self) -> None:  # noqa: B027
         """Raise ModelError if the table is no path model of the data's columns."""
 
@@ -163,6 +168,10 @@ class Analysis(ABC):
     def sandwich_in(self, objective: Objective[ModelPoint], theta: Array) -> Sandwich:
         """Evaluate such an objective at the θ that stands for this fit."""
         return Sandwich(Solution(objective, objective(theta), 0, None), self.options)
+
+    def unscaled_factors(self, block: int) -> set[str]:
+        """The factors that have no items of their own to sum."""
+        return set()
 
     def aligned_with(self, other: Analysis) -> Analysis:
         """Give the factors another fit's order and signs, where the model leaves them open."""

@@ -69,10 +69,6 @@ class MomentAnalysis(Analysis):
         """Turn estimates of the identified model into this one's θ (n, q); NaN where that fails."""
         return draws.theta
 
-    def unscaled_factors(self, block: int) -> set[str]:
-        """The factors that have no items of their own to sum."""
-        return set()
-
     def restated(self, table: ParameterTable, sample: Sample, options: Options) -> MomentAnalysis:
         """Fit a table with these factors in the way that this one was fitted."""
         return analyse(table, sample, options, [])

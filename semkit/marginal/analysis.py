@@ -77,6 +77,15 @@ class MarginalAnalysis(Analysis):
         yield from runaway_problems(self.solution)
         yield from integration_problems(self.solution)
 
+    @property
+    def is_proper(self) -> bool:
+        return super().is_proper and not self.runaways
+
+    @property
+    def runaways(self) -> Sequence[int]:
+        """The table's rows whose best values are infinite, where that is a fault."""
+        return self.solution.runaways
+
     @cached_property
     def node_moments(self) -> NodeMoments:
         return NodeMoments(self.state, self.sample, self.families)

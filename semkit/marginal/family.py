@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 
 from semkit.data.design import label_text
 from semkit.data.sample import Sample, in_group
@@ -20,15 +19,14 @@ from semkit.marginal.likelihood.strata import strata_of
 from semkit.marginal.model import families_of, linked_blocks, read_linked, with_link_errors
 from semkit.marginal.problems import coding_notes, growth_advice
 from semkit.marginal.sample import empty_categories
-from semkit.marginal.solving.search import MarginalSolution, Search
-from semkit.marginal.solving.start import Rough, fading_markers, first_point, rough_moments
+from semkit.marginal.solving.restarts import solved
+from semkit.marginal.solving.start import Rough, rough_moments
 from semkit.messages import Problem, counted, listing
 from semkit.options import Options
 from semkit.preparation import Inputs, Job, Prepared, tabulate
 from semkit.syntax.statements import Syntax
 
 NAME = "Marginal ML (MML)"
-_PREFERENCE = 1e-3  # For a search that converged, in the log-likelihood
 
 
 def has_latent_products(syntax: Syntax) -> bool:
@@ -68,24 +66,11 @@ def fitted(
 ) -> MarginalAnalysis:
     objective, rough = objective_for(table, families, sample, options)
     _require_categories(objective.structure, families, sample, options.group)
-    solution = _solved(objective, rough, options.max_iter)
+    solution = solved(objective, rough, options.max_iter)
     setting = Setting.of(table, sample, options)
     return MarginalAnalysis(
         setting, solution, (*sample.problems, *problems, *coding_notes(table, sample)), families
     )
-
-
-def _solved(objective: MarginalObjective, rough: Rough, max_iter: int) -> MarginalSolution:
-    """Search once, and again with the other sign for each marker that has faded, and for all of them."""
-    start = first_point(objective, rough)
-    search = Search(start, max_iter)
-    search.require_identified()
-    found = [search.solve(start)]
-    fading = fading_markers(start, found[0].point)
-    for factors in [fading] * (len(fading) > 1) + [[factor] for factor in fading]:
-        with suppress(IdentificationError):  # The first search has shown that the fault is this start's.
-            found.append(search.solve(first_point(objective, rough, factors)))
-    return max(found, key=lambda each: each.check.loglik + _PREFERENCE * each.converged)
 
 
 def objective_for(

@@ -12,6 +12,7 @@ from scipy import special
 from semkit.algebra.dense import Array, where_true
 from semkit.data.coding import CodedRows
 from semkit.data.sample import Cases, Sample
+from semkit.graph.table import Parameter
 from semkit.inference.admissibility import solution_problems
 from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.families import line_owners
@@ -32,6 +33,10 @@ from semkit.mixture.write_up import class_sentences
 # A class's expected rows
 _EMPTY = 0.5
 _SMALL = 5.0
+
+
+def _is_level(row: Parameter) -> bool:
+    return row.op in ("~1", "|") and not is_membership(row.lhs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +119,11 @@ class MixtureAnalysis(MarginalAnalysis):
         yield from self._boundary_problems(self.solution.runaways)
         yield from integration_problems(self.solution)
 
+    @property
+    def runaways(self) -> list[int]:
+        """Probabilities of 0 and 1 are common in a mixture, and do no harm."""
+        return [i for i in self.solution.runaways if not _is_level(self.table.rows[i])]
+
     def _class_problems(self) -> Iterator[Problem]:
         sizes, tally = self.assignments.sum(0), self.tally
         if empty := where_true(sizes < _EMPTY):
@@ -136,7 +146,7 @@ class MixtureAnalysis(MarginalAnalysis):
         table, empty = self.table, set(where_true(self.assignments.sum(0) < _EMPTY))
         rows = [i for i in runaways if table.rows[i].block not in empty]
         variables = line_owners(self.families)
-        levels = [i for i in rows if table.rows[i].op in ("~1", "|") and not is_membership(table.rows[i].lhs)]
+        levels = [i for i in rows if _is_level(table.rows[i])]
         held = (table.rows[i] for i in levels)
         if names := dict.fromkeys(variables.get(row.lhs, row.lhs) + table.where(row.block) for row in held):
             yield Problem(

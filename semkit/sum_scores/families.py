@@ -2,13 +2,10 @@
 
 from dataclasses import replace
 from functools import singledispatch
-from typing import cast
 
 import numpy as np
 
 from semkit.algebra.dense import where_true
-from semkit.exploratory.family import RotatedAnalysis
-from semkit.exploratory.linked import RotatedItems
 from semkit.inference.analysis import Analysis
 from semkit.inference.moments import MomentAnalysis
 from semkit.inference.reliability import Measurement, Observed
@@ -60,13 +57,6 @@ def _of_links(analysis: MarginalAnalysis, block: int) -> Measurement:
 
 
 @measurement_of.register
-def _of_rotated_items(analysis: RotatedItems, block: int) -> Measurement:
-    # The method reads only the sets of factors, which every rotated family has.
-    unscaled = RotatedAnalysis.unscaled_factors(cast(RotatedAnalysis, analysis), block)
-    return replace(_of_links(analysis, block), unscaled=unscaled)
-
-
-@measurement_of.register
 def _of_class(analysis: MixtureAnalysis, block: int) -> Measurement:
     observed = RowMoments(
         analysis.sample, 0, list(analysis.families), lambda: by_row(analysis.solution.point).posterior[block]
@@ -99,4 +89,5 @@ def _from_nodes(analysis: MarginalAnalysis, block: int, observed: Observed) -> M
         observed,
         kinds=dict(analysis.options.family),
         owners=line_owners(families),
+        unscaled=analysis.unscaled_factors(block),
     )

@@ -30,9 +30,9 @@ _CUBIC = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0]))  # From four values to 
 class InterpolatingIntegrand(Integrand):
     """For posterior weights alone: it has no scores by the parameters."""
 
-    def _factors(self, branch: Branch, kinds: tuple[bool, ...]) -> Iterator[Factor]:
+    def factors_in(self, branch: Branch, kinds: tuple[bool, ...]) -> Iterator[Factor]:
         if self._rule.is_shared or self._rule.size(branch.path) < _LEAST_NODES:
-            yield from super()._factors(branch, kinds)
+            yield from super().factors_in(branch, kinds)
             return
         others = []
         for term in branch.terms:
@@ -44,7 +44,7 @@ class InterpolatingIntegrand(Integrand):
                     others.append(part)
                 else:
                     yield Interpolated(part, direction, self.reduced, self.stratum.patterns, kinds)
-        yield from super()._factors(branch._replace(terms=tuple(others)), kinds)
+        yield from super().factors_in(branch._replace(terms=tuple(others)), kinds)
 
 
 def _by_direction(term: Linked, flat: Array) -> Iterator[tuple[Linked, Array | None]]:

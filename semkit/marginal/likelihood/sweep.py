@@ -49,11 +49,11 @@ class Integrand:
         """`kinds` are the curvatures that will be asked for, as Rowwise takes them."""
         self.stratum, self.reduced, self._rule = stratum, reduced, rule
         self._by_path = {
-            branch.path: list(self._factors(branch, kinds)) for branch in stratum.plan.root.walk()
+            branch.path: list(self.factors_in(branch, kinds)) for branch in stratum.plan.root.walk()
         }
         self.factors = [factor for factors in self._by_path.values() for factor in factors]
 
-    def _factors(self, branch: Branch, kinds: tuple[bool, ...]) -> Iterator[Factor]:
+    def factors_in(self, branch: Branch, kinds: tuple[bool, ...]) -> Iterator[Factor]:
         plan, patterns = self.stratum.plan, self.stratum.patterns
         is_shared, tabled = self._rule.is_shared or not branch.path, []
         for term in branch.terms:

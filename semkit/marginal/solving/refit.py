@@ -1,13 +1,14 @@
 """The fit of a bootstrap draw, from the solution for the rows that it was drawn from."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from semkit.data.design import label_text
 from semkit.data.sample import Sample
-from semkit.errors import DataError
+from semkit.errors import DataError, IdentificationError
 from semkit.estimation.signs import aligned
 from semkit.lisrel.structure import compile_model
 from semkit.marginal.families import Family
@@ -15,8 +16,9 @@ from semkit.marginal.likelihood.objective import MarginalObjective, MarginalPoin
 from semkit.marginal.likelihood.strata import strata_of
 from semkit.marginal.sample import empty_categories, pairwise_moments
 from semkit.marginal.solving.descent import Descent, definite_hessian
+from semkit.marginal.solving.restarts import best_of, solved
 from semkit.marginal.solving.search import MarginalSolution, Search
-from semkit.marginal.solving.start import first_point, rough_moments
+from semkit.marginal.solving.start import fading_markers, first_point, rough_moments
 
 
 def with_own_moments(sample: Sample) -> Sample:
@@ -41,17 +43,19 @@ def refitted(
     structure = compile_model(table, observed, rough.moments)
     strata = strata_of(structure, families, draw, draw.cases)
     objective = MarginalObjective(structure, strata, rough.moments, fit.objective.fineness)
-    solution = continued(fit, first_point(objective, rough), max_iter)
+    solution = continued(fit, origin := first_point(objective, rough), max_iter)
+    # Other starts would lose track of which class is which.
+    if objective.classes == 1 and (not solution.converged or fading_markers(origin, solution.point)):
+        coarse = replace(objective, fineness=objective.fineness._replace(level=0))
+        with suppress(IdentificationError):
+            solution = best_of([solution, solved(coarse, rough, max_iter)])
     return replace(solution, point=aligned(solution.objective, solution.point, fit.point.state))
 
 
 def continued(fit: MarginalSolution, origin: MarginalPoint, max_iter: int) -> MarginalSolution:
     """Search from the fit's estimates and Hessian. `origin` is a sound point of the draw's objective."""
     start = Descent(origin.objective(fit.point.theta), definite_hessian(fit.point))
-    solution = Search(origin, max_iter).finished(start)
-    if solution.runaways and not set(solution.runaways) <= set(fit.runaways):
-        raise DataError("Some estimates run away to infinity.")
-    return solution
+    return Search(origin, max_iter).finished(start)
 
 
 def _require_categories(draw: Sample) -> None:

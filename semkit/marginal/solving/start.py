@@ -171,9 +171,9 @@ def _located(structure: Structure, rough: Rough, theta: Array) -> Array:
     """Move the intercepts and thresholds, by least squares, to where the variables are."""
     layout, table, state = structure.layout, structure.table, structure.at(theta)
     rows = [table.rows[owner] for owner in structure.map.owners.tolist()]
-    movable = (structure.map.owners >= 0) & [
-        row.op in ("~1", "|") and row.rhs != "g" and row.value is None for row in rows
-    ]
+    movable = (structure.map.owners >= 0) & np.array(
+        [row.op in ("~1", "|") and row.rhs != "g" and row.value is None for row in rows], dtype=bool
+    )
     goals = list(_goals(structure, rough))
     block, variable, slot = np.array([goal[:3] for goal in goals]).T
     scale = rough.moments.cov[block, variable, variable] ** -0.5
