@@ -130,7 +130,8 @@ class Guessing:
         eta, g = channels
         limits = np.where(response > 0, 0.0, -np.inf), np.where(response > 0, np.inf, 0.0)
         known = _interval_density(self.link.interval(eta, *limits))
-        log = np.logaddexp(known.log + np.log1p(-g), np.log(g * response))
+        with np.errstate(divide="ignore"):  # A wrong answer is never a guess.
+            log = np.logaddexp(known.log + np.log1p(-g), np.log(g * response))
         odds = np.exp(known.log - log)
         share, slope = (1 - g) * odds, known.first[0]
         by_eta, by_g = share * slope, np.where(response > 0, np.exp(-log), 0.0) - odds
