@@ -208,14 +208,19 @@ class Bootstrap(Tally):
 
 
 class BollenStine(Tally):
-    """The test of exact fit whose reference distribution is drawn from rows that the model fits exactly."""
+    """The test of exact fit whose reference distribution is drawn from a world in which the model holds.
 
-    def __init__(self, statistic: float, df: float, refits: Refits, seed: int, keep_improper: bool) -> None:
+    `method` says how that was made: 'transformed rows', 'transformed clusters' or 'recentred statistics'.
+    """
+
+    def __init__(
+        self, statistic: float, df: float, method: str, refits: Refits, seed: int, keep_improper: bool
+    ) -> None:
         super().__init__(refits, seed, keep_improper)
-        self.statistic, self.df = statistic, df
+        self.statistic, self.df, self.method = statistic, df, method
         self.draws = pd.Series(refits.statistic, name="statistic").rename_axis("draw")[self._kept].dropna()
         self.pvalue = float((1 + (self.draws >= statistic).sum()) / (1 + len(self.draws)))
 
     def __repr__(self) -> str:
         test = f"{self.statistic:.3f} on {self.df:g} df, p = {self.pvalue:.3g}"
-        return f"<Bollen-Stine test: {test}; {self._counts()}>"
+        return f"<Bollen-Stine test by {self.method}: {test}; {self._counts()}>"

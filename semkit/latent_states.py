@@ -1,7 +1,7 @@
 """Latent transition analysis: a model text for one wave's items and for the moves, fitted as a chain."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Integral
 from typing import Any, Unpack
@@ -13,6 +13,7 @@ from semkit.data.files import DataLike, as_frame
 from semkit.errors import OptionError
 from semkit.fit import Fit
 from semkit.fitting import fit_as
+from semkit.inference.analysis import Analysis
 from semkit.latent_classes import Names, declared_items
 from semkit.limits import MOST_CLASSES
 from semkit.marginal.families import MEMBERSHIP
@@ -21,6 +22,7 @@ from semkit.markov.panel import NAME, Panel
 from semkit.messages import listing
 from semkit.mixture.family import require_likelihood
 from semkit.options import FitOptions, flag, one_of, read_options
+from semkit.preparation import Job
 from semkit.syntax.printer import quoted
 
 _OPTIONS = (
@@ -70,6 +72,16 @@ def latent_markov(
         free.append("residuals")
     given |= {"classes": states, "class_free": free, "family": family}
     return fit_as("sem", "\n".join(lines), frame, given, partial(analyse, panel=panel))
+
+
+def refitting(panel: Panel, options: Mapping[str, Any], kind: str | None) -> Callable[[Job], Analysis]:
+    """Return what fits a chain's own model text to other rows, or refuse options that the text rules out."""
+    for name in (name for name in options if name not in _OPTIONS or name in ("family", "ordered")):
+        raise OptionError(f"{NAME} is fitted again with its own states and items. Remove {name}=.")
+    if kind is not None:
+        raise OptionError(f"{NAME} has its own fitting function. Remove kind=.")
+    require_likelihood(read_options("sem", options), NAME)
+    return partial(analyse, panel=panel)
 
 
 def _given(options: FitOptions) -> dict[str, Any]:

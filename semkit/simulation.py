@@ -1,6 +1,6 @@
 """Data simulated from model text or from a fit."""
 
-from collections.abc import Hashable, Mapping, Sequence, Sized
+from collections.abc import Collection, Hashable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypedDict, Unpack
@@ -15,15 +15,18 @@ from semkit.errors import ConvergenceError, OptionError
 from semkit.fit import Fit
 from semkit.fitting import ModelLike
 from semkit.graph.blocks import block_labels
+from semkit.graph.levels import has_levels, slopes_in
 from semkit.inference.analysis import Analysis
-from semkit.inference.moments import MomentAnalysis
 from semkit.messages import counted, listing, suggestion
 from semkit.model import Model
 from semkit.options import flag
-from semkit.simulating.population import Population
+from semkit.simulating.clusters import read_sizes
+from semkit.simulating.fitted import fitted_levels, fitted_population
 from semkit.simulating.shapes import cubics
-from semkit.simulating.sources import fitted_population, stated_population
+from semkit.simulating.source import Source
+from semkit.simulating.stated import stated_levels, stated_population
 from semkit.tasks import read_seed
+from semkit.twolevel.analysis import LevelAnalysis
 
 type Sizes = int | Sequence[int] | Mapping[Any, int]
 
@@ -36,22 +39,23 @@ class SimulationOptions(TypedDict, total=False):
     missing_rate: float | Mapping[str, float]  # The chance that a value is deleted
     standardized: bool  # For text: unstated residual variances make the total variances 1.
     group: str  # For text: the name of the groups' column
+    cluster: str  # For text with level: blocks: the name of the clusters' column
+    cluster_size: int | Sequence[int]  # With level: blocks: rows in a cluster, or sizes to take in turn
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Simulator:
-    """A population of moments, or the fit of a family that draws its own rows."""
+    """A population, with the shapes and the gaps that its rows are to have."""
 
-    source: Population | Analysis
-    labels: Sequence[Hashable]
+    source: Source
     cubics: Array | None
     missing_rates: dict[str, float]
 
     def sizes(self, n: Sizes) -> list[int]:
         """Return each group's number of rows."""
-        groups = max(len(self.labels), 1)
+        groups = max(len(labels := self.source.labels), 1)
         if isinstance(n, Mapping):
-            given, wanted = {label_text(k): v for k, v in n.items()}, list(map(label_text, self.labels))
+            given, wanted = {label_text(k): v for k, v in n.items()}, list(map(label_text, labels))
             if given.keys() != set(wanted):
                 raise OptionError(
                     f"n names {listing(given)}, but the groups are {listing(wanted) or 'none'}."
@@ -65,20 +69,14 @@ class Simulator:
         return list(map(int, sizes))
 
     def draw(self, sizes: Sequence[int], generator: np.random.Generator) -> pd.DataFrame:
-        if isinstance(self.source, Population):
-            frame = self.source.draw(sizes, generator, self.cubics)
-        else:
-            frame = self.source.simulate(sizes, generator)
+        frame = self.source.draw(sizes, generator, self.cubics)
         for name, rate in self.missing_rates.items():
-            frame[name] = frame[name].mask(generator.random(len(frame)) < rate)
+            frame[name] = frame[name].mask(self.source.gaps(frame, name, rate, generator))
         return frame
 
     def ideal(self, size: int) -> pd.DataFrame:
         """Return complete, normal rows that are as like the population as can be."""
-        sizes, generator = self.sizes(size), np.random.default_rng(0)
-        if isinstance(self.source, Population):
-            return self.source.draw(sizes, generator, exact=True)
-        return self.source.simulate(sizes, generator)
+        return self.source.ideal(self.sizes(size), np.random.default_rng(0))
 
 
 def simulate(
@@ -87,6 +85,7 @@ def simulate(
     """Draw rows from model text that gives its parameters values, or from a fit.
 
     `n` is the number of rows in each group, a list of them, or a mapping from the groups' labels.
+    With level: blocks, `cluster_size` divides those rows into clusters; a fit has its own sizes.
     A variable with thresholds comes as an ordered Categorical. See SimulationOptions for the options.
     """
     simulator = simulator_of(model, n, options)
@@ -96,34 +95,32 @@ def simulate(
 def simulator_of(model: ModelLike | Fit, n: Sizes, options: Mapping[str, Any]) -> Simulator:
     require_known(options, SimulationOptions.__annotations__, "A simulation")
     source = _of_fit(model._analysis, options) if isinstance(model, Fit) else _of_text(model, n, options)
-    if isinstance(source, Population):
-        variables, labels = source.variables, source.labels
-        shown = [name for name in variables if any(name in group.present for group in source.groups)]
-    else:
-        variables, labels = source.sample.variables, source.sample.groups
-        shown = [
-            name for name in variables if all(name not in roles.products for roles in source.table.roles)
-        ]
-    skewness, kurtosis, rates = (
-        _by_variable(name, options.get(name, 0.0), shown) for name in ("skewness", "kurtosis", "missing_rate")
+    skewness, kurtosis = (
+        _by_variable(x, options.get(x, 0.0), source.shown) for x in ("skewness", "kurtosis")
     )
+    rates = _by_variable("missing_rate", options.get("missing_rate", 0.0), source.shown, source.needed)
     if not all(0 <= rate < 1 for rate in rates.values()):
         raise OptionError("missing_rate is the chance that a value is deleted: at least 0, and below 1.")
-    shape = [np.array([given.get(name, 0.0) for name in variables]) for given in (skewness, kurtosis)]
-    if np.any(shape) and not isinstance(source, Population):
+    shape = [np.array([given.get(name, 0.0) for name in source.variables]) for given in (skewness, kurtosis)]
+    if np.any(shape) and not source.takes_shapes:
         raise OptionError("This kind of fit sets its variables' distributions. Remove skewness and kurtosis.")
-    return Simulator(source, labels, cubics(variables, *shape) if np.any(shape) else None, rates)
+    return Simulator(source, cubics(source.variables, *shape) if np.any(shape) else None, rates)
 
 
-def _of_fit(analysis: Analysis, options: Mapping[str, Any]) -> Population | Analysis:
-    for name in options.keys() & {"standardized", "group"}:
-        raise OptionError(f"{name}= applies to model text; a fit has its own values and groups. Remove it.")
+def _of_fit(analysis: Analysis, options: Mapping[str, Any]) -> Source:
+    for name in options.keys() & {"standardized", "group", "cluster"}:
+        raise OptionError(f"{name}= applies to model text; a fit has its own values and columns. Remove it.")
     if not analysis.solution.converged:
         raise ConvergenceError("The fit did not converge, so it has no estimates to simulate from.")
-    return fitted_population(analysis) if isinstance(analysis, MomentAnalysis) else analysis
+    if isinstance(analysis, LevelAnalysis):
+        return fitted_levels(
+            analysis, read_sizes(options["cluster_size"]) if "cluster_size" in options else None
+        )
+    _refuse_clusters(options)
+    return fitted_population(analysis)
 
 
-def _of_text(model: ModelLike, n: Sizes, options: Mapping[str, Any]) -> Population:
+def _of_text(model: ModelLike, n: Sizes, options: Mapping[str, Any]) -> Source:
     syntax = (model if isinstance(model, Model) else Model(model)).syntax
     groups = (
         len(n) if isinstance(n, Sized) else max(len(statement.settings) for statement in syntax.statements)
@@ -134,13 +131,32 @@ def _of_text(model: ModelLike, n: Sizes, options: Mapping[str, Any]) -> Populati
         raise OptionError(
             "group= takes a name for the groups' column, and needs groups: use c() or sizes in n."
         )
-    standardized = flag("standardized", options.get("standardized", False))
-    return stated_population(syntax, labels, options.get("group", "group"), standardized)
+    column, standardized = (
+        options.get("group", "group"),
+        flag("standardized", options.get("standardized", False)),
+    )
+    if not (has_levels(syntax) or slopes_in(syntax)):
+        _refuse_clusters(options)
+        return stated_population(syntax, labels, column, standardized)
+    if "cluster_size" not in options:
+        raise OptionError("The model has level: blocks. Say how many rows a cluster has: pass cluster_size=.")
+    if not isinstance(cluster := options.get("cluster", "cluster"), str):
+        raise OptionError(f"cluster= takes a name for the clusters' column, not {cluster!r}.")
+    return stated_levels(syntax, labels, column, standardized, cluster, read_sizes(options["cluster_size"]))
 
 
-def _by_variable(option: str, value: Any, variables: Sequence[str]) -> dict[str, float]:
-    """Return the values that are not zero."""
-    given = value if isinstance(value, Mapping) else dict.fromkeys(variables, value)
+def _refuse_clusters(options: Mapping[str, Any]) -> None:
+    for name in sorted(options.keys() & {"cluster", "cluster_size"}):
+        raise OptionError(
+            f"{name}= needs a population with level: blocks, and this one's rows are independent. Remove it."
+        )
+
+
+def _by_variable(
+    option: str, value: Any, variables: Sequence[str], spared: Collection[str] = ()
+) -> dict[str, float]:
+    """Return the values that are not zero. A single value is for all variables but those spared."""
+    given = value if isinstance(value, Mapping) else {name: value for name in variables if name not in spared}
     for name, number in given.items():
         if name not in variables:
             advice = suggestion(str(name), variables, f"Its variables are {listing(variables)}.")

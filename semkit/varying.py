@@ -1,6 +1,7 @@
 """The family of models in which data() gives each row its own parameters."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import networkx as nx
@@ -9,7 +10,7 @@ import numpy as np
 from semkit.data.coding import CodedRows
 from semkit.data.definitions import Use, column_mean, sample_with_definitions, with_rough_moments
 from semkit.data.sample import Sample
-from semkit.errors import ModelError
+from semkit.errors import IdentificationError, ModelError
 from semkit.estimation.setting import Setting as SampleSetting
 from semkit.estimation.signs import aligned
 from semkit.estimation.solution import MomentSolution
@@ -40,6 +41,7 @@ AT_THE_MEANS = Problem(
 @dataclass(frozen=True, eq=False)
 class VaryingAnalysis(Analysis):
     solution: MomentSolution
+    uses: Sequence[Use]
 
     why_no_moments = "data() gives each row its own"
     moments_note = "at the means of the data() columns"
@@ -74,8 +76,11 @@ class VaryingAnalysis(Analysis):
         setting = replace(self.setting, sample=with_rough_moments(sample, self.setting.fixed))
         objective = _objective(self.table, setting)
         solution = solve_from(objective, self.state.theta, self.options.max_iter)
+        if not solution.converged:
+            with suppress(IdentificationError, ModelError):
+                solution = _solved(objective, setting)
         point = aligned(objective, solution.point, self.state)
-        return VaryingAnalysis(setting, replace(solution, point=point), ())
+        return VaryingAnalysis(setting, replace(solution, point=point), (), self.uses)
 
 
 def applies(job: Job) -> bool:
@@ -94,9 +99,14 @@ def analyse(job: Job) -> VaryingAnalysis:
     table, _, _, problems = tabulate(job.syntax, Inputs(blocks, sample, options, columns))
     table = _at_column_means(table, sample)
     setting = SampleSetting.of(table, sample, options)
-    values = sum(int((~np.isnan(cases.values)).sum()) for cases in sample.cases)  # No summary suffices.
-    solution = solve(_objective(table, setting), values, options.max_iter)
-    return VaryingAnalysis(setting, solution, (*sample.problems, *problems, AT_THE_MEANS))
+    solution = _solved(_objective(table, setting), setting)
+    return VaryingAnalysis(setting, solution, (*sample.problems, *problems, AT_THE_MEANS), uses)
+
+
+def _solved(objective: VaryingObjective, setting: SampleSetting) -> MomentSolution:
+    """No summary of the rows suffices, so every value counts as something that the data offer."""
+    values = sum(int((~np.isnan(cases.values)).sum()) for cases in setting.sample.cases)
+    return solve(objective, values, setting.options.max_iter)
 
 
 def _objective(table: ParameterTable, setting: SampleSetting) -> VaryingObjective:

@@ -17,10 +17,13 @@ from semkit.data.sample import Sample
 from semkit.errors import DataError
 from semkit.estimation.catalogue import DISCREPANCIES
 from semkit.estimation.discrepancy import Discrepancy
+from semkit.estimation.least_squares import LeastSquares
 from semkit.estimation.normal import Normal
 from semkit.estimation.objective import MomentObjective
 from semkit.estimation.setting import Setting
 from semkit.graph.table import Status
+from semkit.inference.residuals import raw
+from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import Structure
 from semkit.resampling.stacks import Stack
 from semkit.resampling.units import Units
@@ -39,10 +42,13 @@ class Batch(Protocol):
         """That of some draws, with a leading axis, or of one without."""
 
 
-def batch_of(setting: Setting, units: Units, counts: Index, exactly: bool) -> tuple[Batch | None, list[str]]:
+def batch_of(
+    setting: Setting, units: Units, counts: Index, exactly: bool, shift: Moments | None
+) -> tuple[Batch | None, list[str]]:
     """Return the draws (B, U) that can be fitted, if any, and for each draw why it cannot, or ''.
 
-    `exactly` asks for the saturated moments of incomplete data.
+    `exactly` asks for the saturated moments of incomplete data. `shift` is taken from the statistics of
+    ordinal draws, whose weights stay their own.
     """
     if DISCREPANCIES[setting.options.discrepancy] == Normal.of:
         return _of_moments(setting, units, counts)
@@ -56,13 +62,19 @@ def batch_of(setting: Setting, units: Units, counts: Index, exactly: bool) -> tu
                 if sample.latent
                 else resummarised(sample, options.missing, exactly)
             )
-            discrepancies.append(DISCREPANCIES[options.discrepancy](Setting(sample, options, setting.fixed)))
+            discrepancy = DISCREPANCIES[options.discrepancy](Setting(sample, options, setting.fixed))
         except DataError as error:
             faults.append(str(error))
         else:
             samples.append(sample)
+            discrepancies.append(discrepancy if shift is None else _recentred(discrepancy, shift))
             faults.append("")
     return _Separate(samples, discrepancies) if samples else None, faults
+
+
+def _recentred(squares: Discrepancy, shift: Moments) -> LeastSquares:
+    assert isinstance(squares, LeastSquares)
+    return replace(squares, target=raw(squares.target, shift))
 
 
 def objective_of(structure: Structure, discrepancy: Discrepancy) -> MomentObjective:

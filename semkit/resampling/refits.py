@@ -10,7 +10,6 @@ import numpy as np
 
 from semkit.algebra.dense import Array, Index, Mask
 from semkit.algebra.threads import threads_for
-from semkit.data.sample import Sample
 from semkit.errors import ConvergenceError, DataError, IdentificationError, OptionError
 from semkit.graph.table import Status
 from semkit.inference.admissibility import is_proper
@@ -20,6 +19,7 @@ from semkit.inference.standardize import Standardizer
 from semkit.lisrel.structure import State
 from semkit.resampling.batches import batch_of, objective_of
 from semkit.resampling.descent import descend
+from semkit.resampling.null import Null, exact_fit_test
 from semkit.resampling.units import Units
 from semkit.tasks import in_batches, run_tasks
 
@@ -43,12 +43,12 @@ class Refits(NamedTuple):
 
 
 class Refitter:
-    """`null` are rows to draw from in place of the fit's, for a test."""
+    """For a test, `null` is drawn from in place of the fit's rows."""
 
-    def __init__(self, analysis: Analysis, null: Sample | None = None) -> None:
+    def __init__(self, analysis: Analysis, null: Null | None = None) -> None:
         require_rows(analysis)
         self._analysis, self._is_test = analysis, null is not None
-        self._sample = null or analysis.sample
+        self._sample, self._shift = (null.sample, null.shift) if null else (analysis.sample, None)
         self.units = Units.of(self._sample)
         if isinstance(analysis, MomentAnalysis):
             self._inverse_hessian = analysis.identified.point.hessian.inverse()
@@ -109,7 +109,7 @@ class Refitter:
     def _together(self, analysis: MomentAnalysis, counts: Index, refits: Refits) -> None:
         fit, setting = analysis.identified, replace(analysis.setting, sample=self._sample)
         exactly = self._is_test or _copies_incomplete_moments(analysis)
-        batch, refits.faults[:] = batch_of(setting, self.units, counts, exactly)
+        batch, refits.faults[:] = batch_of(setting, self.units, counts, exactly, self._shift)
         if batch is None:
             return
         usable = np.flatnonzero(refits.succeeded)
@@ -137,13 +137,14 @@ class Refitter:
         for draw, own in enumerate(counts):
             try:
                 refit = self._analysis.refit(self.units.resampled(self._sample, own))
+                if not refit.solution.converged:
+                    raise ConvergenceError(NOT_CONVERGED)
+                if self._is_test:
+                    refits.statistic[draw] = exact_fit_test(refit)[0]
             except (DataError, IdentificationError, ConvergenceError) as error:
                 refits.faults[draw] = str(error)
-                continue
-            if refit.solution.converged:
-                _record(refits, draw, refit.state, refit.standardizer)
             else:
-                refits.faults[draw] = NOT_CONVERGED
+                _record(refits, draw, refit.state, refit.standardizer)
 
 
 def require_rows(analysis: Analysis) -> None:

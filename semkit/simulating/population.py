@@ -1,17 +1,30 @@
-"""A population of rows with given moments, thresholds and products."""
+"""A population of independent rows with given moments, thresholds and products."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from semkit.algebra.dense import Array, correlation, diagonal, symmetric_inverse, whitening
+from semkit.algebra.dense import Array, diagonal, outer, symmetric_inverse, whitening
+from semkit.data.sample import Sample
 from semkit.errors import ModelError
+from semkit.inference.analysis import Analysis
+from semkit.inference.moments import MomentAnalysis
+from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import State
-from semkit.messages import listing
-from semkit.simulating.shapes import shaped
+from semkit.polychoric.statistics import LatentStatistics
+from semkit.simulating.rows import (
+    Product,
+    conditioned,
+    total_effects,
+    whitened,
+    with_moments,
+    with_products,
+    without_products,
+)
+from semkit.simulating.source import Source, shown_in
 
 
 class Covariates(NamedTuple):
@@ -24,55 +37,106 @@ class Covariates(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Group:
-    """p variables. The moments leave out what products add, which `products` gives per unit."""
+    """p variables. The moments leave out what products add."""
 
-    mean: Array
-    cov: Array
+    moments: Moments
     present: Sequence[str]
-    products: Sequence[tuple[list[int], Array]]  # The positions of each one's parts, and its effects (p,)
+    products: Sequence[Product]
     thresholds: Mapping[str, Array]
     covariates: Covariates | None = None
 
+    def drawn(self, size: int, generator: np.random.Generator, cubics: Array | None) -> Array:
+        base = with_moments(generator.standard_normal((size, len(self.moments.mean))), self.moments, cubics)
+        if self.covariates and cubics is None:
+            at, rows, shares = self.covariates
+            base = conditioned(base, self.moments.cov, at, generator.choice(rows, size, p=shares))
+        return with_products(base, self.products)
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Population:
-    variables: tuple[str, ...]
+    def ideal(self, size: int, generator: np.random.Generator) -> Array:
+        """Rows with the very moments. Residuals come with both signs, so no product correlates with them."""
+        parts = sorted({part for product in self.products for part in product.parts})
+        normal = generator.standard_normal((size // 2 if parts else size, len(self.moments.mean)))
+        base = with_moments(whitened(normal), self.moments)
+        if parts:
+            base = np.vstack(
+                [base, conditioned(2 * self.moments.mean - base, self.moments.cov, parts, base[:, parts])]
+            )
+        return with_products(base, self.products)
+
+
+@dataclass(frozen=True, eq=False)
+class Population(Source):
     groups: Sequence[Group]
-    labels: Sequence[Hashable]  # Empty without groups
-    column: str  # The name of the column that holds them
-    categories: Mapping[str, Sequence[Hashable]] = field(default_factory=dict)
+    categories: Mapping[str, Sequence[Hashable]]
+
+    @classmethod
+    def of(
+        cls,
+        variables: tuple[str, ...],
+        groups: Sequence[Group],
+        labels: Sequence[Hashable],
+        column: str,
+        categories: Mapping[str, Sequence[Hashable]],
+    ) -> Population:
+        shown = shown_in(variables, [group.present for group in groups])
+        return cls(variables, shown, (), labels, column, groups, categories)
 
     def draw(
-        self,
-        sizes: Sequence[int],
-        generator: np.random.Generator,
-        cubics: Array | None = None,
-        exact: bool = False,
+        self, sizes: Sequence[int], generator: np.random.Generator, cubics: Array | None
     ) -> pd.DataFrame:
-        """`cubics` (3, p) make the variables non-normal. With `exact`, normal rows have the very moments."""
-        parts = [
-            self._columns(group, _values(group, size, generator, cubics, exact))
-            for group, size in zip(self.groups, sizes, strict=True)
-        ]
-        columns: dict[str, Any] = {}
-        for name in self.variables:
-            if any(name in group.present for group in self.groups):
-                columns[name] = np.concatenate([part[name] for part in parts])
-            if name in self.categories:
-                codes = np.nan_to_num(columns[name], nan=-1).astype(int)
-                columns[name] = pd.Categorical.from_codes(
-                    codes, pd.Index([*self.categories[name]]), ordered=True
-                )
-        if self.labels:
-            columns[self.column] = pd.Index([*self.labels]).repeat(list(sizes))
+        return self._frame([g.drawn(n, generator, cubics) for g, n in zip(self.groups, sizes, strict=True)])
+
+    def ideal(self, sizes: Sequence[int], generator: np.random.Generator) -> pd.DataFrame:
+        return self._frame([g.ideal(n, generator) for g, n in zip(self.groups, sizes, strict=True)])
+
+    def refined(self, ideal: Analysis) -> Analysis:
+        """No rows of answers have the very thresholds and polychorics, so fit those in place of theirs."""
+        sample = ideal.sample
+        cut = {name: len(own) for name, own in self.categories.items() if name in sample.variables}
+        if (
+            not isinstance(ideal, MomentAnalysis)
+            or not cut
+            or cut != {name: len(own) for name, own in sample.categories.items()}
+            or not set(sample.variables) <= set(self.variables)
+            or any(group.products for group in self.groups)
+        ):
+            return ideal
+        order = [list(self.labels).index(label) for label in sample.groups] or [0]
+        latent = (
+            self._statistics(self.groups[g], sample, own) for g, own in zip(order, sample.latent, strict=True)
+        )
+        return ideal.restated(ideal.table, replace(sample, latent=tuple(latent)), ideal.options)
+
+    def _statistics(self, group: Group, sample: Sample, drawn: LatentStatistics) -> LatentStatistics:
+        """Return the statistics, given the sample's covariates, that endless rows would have."""
+        names, (cov, mean, *_) = (
+            [name for name in sample.variables if name not in sample.given],
+            group.moments,
+        )
+        y, x = ([self.variables.index(name) for name in own] for own in (names, sample.given))
+        slopes = cov[np.ix_(y, x)] @ symmetric_inverse(cov[np.ix_(x, x)])
+        residual, intercepts = cov[np.ix_(y, y)] - slopes @ cov[np.ix_(x, y)], mean[y] - slopes @ mean[x]
+        is_cut = np.isin(names, list(sample.categories))
+        scale = np.where(is_cut, diagonal(residual) ** -0.5, 1.0)
+        thresholds = [(group.thresholds[names[i]] - intercepts[i]) * scale[i] for i in np.flatnonzero(is_cut)]
+        return replace(
+            drawn,
+            thresholds=np.concatenate(thresholds),
+            mean=intercepts * ~is_cut,
+            slopes=slopes * scale[:, None],
+            cov=residual * outer(scale),
+        )
+
+    def _frame(self, values: Sequence[Array]) -> pd.DataFrame:
+        columns = self._joined([self._columns(*pair) for pair in zip(self.groups, values, strict=True)])
+        for name, labels in self.categories.items():
+            codes = np.nan_to_num(columns[name], nan=-1).astype(int)
+            columns[name] = pd.Categorical.from_codes(codes, pd.Index([*labels]), ordered=True)
         return pd.DataFrame(columns)
 
     def _columns(self, group: Group, values: Array) -> dict[str, Array]:
-        columns = dict(zip(self.variables, values.T, strict=True))
-        columns |= {
-            name: 1.0 * np.searchsorted(cuts, columns[name]) for name, cuts in group.thresholds.items()
-        }
-        return {name: v if name in group.present else v * np.nan for name, v in columns.items()}
+        columns = {name: values[:, self.variables.index(name)] for name in group.present}
+        return columns | {x: 1.0 * np.searchsorted(cuts, columns[x]) for x, cuts in group.thresholds.items()}
 
 
 def group_of(
@@ -84,51 +148,21 @@ def group_of(
 ) -> Group:
     """Read a block's population off the model, given its variables' means (p,)."""
     table, layout, implied = state.structure.table, state.structure.layout, state.joint.implied
-    roles, names, p = table.roles[block], layout.observed, len(layout.observed)
-    products, without = [], np.eye(p)
-    for product, parts in roles.products.items():
-        if absent := [part for part in parts if part not in roles.observed]:
-            raise ModelError(
-                f"{product} cannot be simulated, since the model has {listing(absent)} only in products. "
-                "Add a path from each, which may be fixed at 0."
-            )
-        at, node = names.index(product), layout.nodes[product]
-        effects = implied.reach[block, :, node - p] if node >= p else np.eye(p)[at]
-        without[:, at] -= effects
-        products.append(([names.index(part) for part in parts], effects))
-    cov = without @ implied.moments.cov[block] @ without.T
-    for product in roles.products:  # A stand-in variance keeps the matrix regular; the column is not shown.
-        cov[names.index(product), names.index(product)] = 1.0
-    if not (np.isfinite(cov).all() and (diagonal(cov) > 0).all() and np.isfinite(whitening(cov)).all()):
-        raise ModelError(
-            f"The values imply a covariance matrix that is not positive definite{table.where(block)}, so no "
-            "data have it. Check the variances and covariances."
-        )
+    roles = table.roles[block]
+    effects = {name: total_effects(layout, implied.reach[block], name) for name in roles.products}
+    whole = Moments(implied.moments.cov[block], mean)
+    moments, products = without_products(whole, layout.observed, roles, effects)
+    require_definite(moments.cov, table.where(block))
     for name, cuts in thresholds.items():
         if (np.diff(cuts) <= 0).any():
             raise ModelError(f"The thresholds of {name}{table.where(block)} must rise from t1 on.")
     present = [name for name in (*roles.observed, *roles.auxiliary) if name not in roles.products]
-    return Group(without @ mean, cov, present, products, thresholds, covariates)
+    return Group(moments, present, products, thresholds, covariates)
 
 
-def _values(
-    group: Group, size: int, generator: np.random.Generator, cubics: Array | None, exact: bool
-) -> Array:
-    normal = generator.standard_normal((size, len(group.mean)))
-    if exact:
-        normal -= normal.mean(0)
-        normal = normal @ whitening(normal.T @ normal / size).T
-    if cubics is None:
-        base = group.mean + normal @ np.linalg.cholesky(group.cov).T
-    else:
-        base = group.mean + shaped(normal, correlation(group.cov), cubics) * np.sqrt(diagonal(group.cov))
-    if group.covariates and cubics is None and not exact:
-        at, rows, shares = group.covariates
-        drawn = generator.choice(rows, size, p=shares)
-        base += (drawn - base[:, at]) @ symmetric_inverse(group.cov[np.ix_(at, at)]) @ group.cov[at]
-        base[:, at] = drawn
-    values = base
-    # A part of one product can depend on another product, so each round settles at least one.
-    for _ in group.products:
-        values = base + sum(values[:, at].prod(1, keepdims=True) * effects for at, effects in group.products)
-    return values
+def require_definite(cov: Array, where: str) -> None:
+    if not (np.isfinite(cov).all() and (diagonal(cov) > 0).all() and np.isfinite(whitening(cov)).all()):
+        raise ModelError(
+            f"The values imply a covariance matrix that is not positive definite{where}, so no "
+            "data have it. Check the variances and covariances."
+        )

@@ -6,27 +6,29 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from semkit.algebra.dense import Array, diagonal, unit_scale
+from semkit.algebra.dense import Array, diagonal
 from semkit.data.coding import CodedRows
 from semkit.data.frames import resummarised
 from semkit.data.sample import Sample
-from semkit.errors import IdentificationError, ModelError, OptionError
+from semkit.errors import DataError, IdentificationError, ModelError
 from semkit.estimation.signs import aligned
 from semkit.estimation.solve import search_from
 from semkit.graph.levels import Slope
 from semkit.graph.table import ParameterTable
 from semkit.inference.analysis import Analysis, on_first_use
+from semkit.inference.chisquare import ChiSquare
 from semkit.inference.measures import likelihood_measures
-from semkit.inference.residuals import bentler, bollen, raw
 from semkit.inference.scoring import Request, Scores
 from semkit.lisrel.moments import Moments
 from semkit.messages import Problem, Section, WriteUp, listing
+from semkit.options import one_of
 from semkit.results.formats import rounded
 from semkit.twolevel.assembly import by_level, compiled, moments_offered, objective_for, unrestricted_fit
 from semkit.twolevel.likelihood import Posterior
-from semkit.twolevel.measures import tested_measures
+from semkit.twolevel.measures import ratio_test, tested_measures
 from semkit.twolevel.objective import LevelObjective, LevelPoint
-from semkit.twolevel.saturated import Clustered, Saturated
+from semkit.twolevel.residuals import PLAIN_KINDS, plain_residuals, z_scores
+from semkit.twolevel.saturated import Clustered, Reference, Saturated
 from semkit.twolevel.scores import level_scores
 from semkit.twolevel.solving import solved
 
@@ -75,6 +77,18 @@ class LevelAnalysis(Analysis):
             return measures
         return measures | tested_measures(self.point, measures, self.data, self.saturated, self.sample.nobs)
 
+    def tested_against(self, results: str) -> Reference:
+        """Return the saturated model, or refuse `results`, named in the plural, for want of one."""
+        if self.slopes:
+            raise ModelError(f"{results} need a saturated model. {NO_TEST}")
+        if not (best := self.saturated.containing(self.state.moments)).converged:
+            raise DataError(f"{results} need a saturated model. {NO_MAXIMUM}")
+        return best
+
+    def plain_test(self) -> ChiSquare:
+        best = self.tested_against("Tests of exact fit")
+        return ratio_test(best, self.point.loglik, self.data.elements - self.solution.parameters)
+
     def solution_problems(self) -> Iterator[Problem]:
         yield from super().solution_problems()
         if self.slopes:
@@ -96,19 +110,14 @@ class LevelAnalysis(Analysis):
 
     def residuals(self, kind: str) -> Moments:
         """The saturated model's moments stand for the sample's."""
-        kinds = {"raw": raw, "cor": bollen, "cor.bollen": bollen, "cor.bentler": bentler}
-        if str(kind).lower() not in kinds:
-            raise OptionError(f"With two levels, type= is {listing(map(repr, kinds), 'or')}, not {kind!r}.")
-        best = self.saturated.containing(self.state.moments)
-        if self.slopes or not best.converged:
-            raise ModelError(f"Residuals need a saturated model. {NO_TEST if self.slopes else NO_MAXIMUM}")
-        moments = kinds[kind.lower()](best.moments, self.state.moments)
-        # A variable of both levels has one mean, however the model shares it out.
-        mean, present = raw(best.moments, self.state.moments).mean, self.data.present
-        mean[1::2] += np.where(present[1::2], mean[::2] * present[::2], 0.0)
-        mean[::2] *= ~present[1::2]
-        scale = 1.0 if kind.lower() == "raw" else unit_scale(diagonal(best.moments.cov))
-        return Moments(np.where(self.data.covered, moments.cov, np.nan), mean * scale)
+        kind = one_of(*PLAIN_KINDS, "standardized", "normalized")("type", kind)
+        best = self.tested_against("Residuals").moments
+        if kind in PLAIN_KINDS:
+            moments = plain_residuals(kind, best, self.state.moments, self.data.present)
+        else:
+            is_robust = self.options.se == "robust.huber.white"
+            moments = z_scores(self.solution, self.data, best, is_robust, kind == "standardized")
+        return moments._replace(cov=np.where(self.data.covered, moments.cov, np.nan))
 
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         return level_scores(self.state, self.slopes, rows, request)

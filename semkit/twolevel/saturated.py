@@ -130,6 +130,11 @@ def _all_rows(
     return [row for block in range(len(data.roles)) for row in data.rows(block, start, given, independent)]
 
 
+def free_at(data: Clustered, moments: Moments) -> Reference:
+    """The saturated model, given the fixed covariates' moments, at a point that need not be its maximum."""
+    return fitted(data, _all_rows(data, moments, moments), moments, steps=0)
+
+
 def baseline(data: Clustered, best: Moments) -> Reference:
     return fitted(data, _all_rows(data, best, best, independent=True), best)
 
@@ -184,7 +189,7 @@ class Saturated:
     def trace(self, best: Reference, data: Clustered) -> float:
         """That of free moments given the fixed covariates', even for a maximum on the boundary."""
         at = (self.free if self.free.converged else best).moments
-        return fitted(data, _all_rows(data, at, at), at, steps=0).trace if best.converged else np.nan
+        return free_at(data, at).trace if best.converged else np.nan
 
 
 def saturated(data: Clustered, start: Moments) -> Saturated:

@@ -5,9 +5,8 @@ import warnings
 from semkit.arguments import whole_number
 from semkit.bootstrap import BollenStine, Bootstrap, Tally
 from semkit.errors import ModelError, SemkitWarning
-from semkit.inference.moments import of_moments
 from semkit.options import flag
-from semkit.resampling.null import null_sample
+from semkit.resampling.null import exact_fit_test, null_of
 from semkit.resampling.refits import Refitter, require_rows
 from semkit.tasks import read_seed
 from semkit.views.effects import Mediation
@@ -27,16 +26,19 @@ class Resampling(Mediation):
     def bollen_stine(
         self, draws: int = 1000, seed: int | None = None, *, keep_improper: bool = True
     ) -> BollenStine:
-        """The bootstrap test of exact fit, which does not assume normality: .statistic, .df and .pvalue."""
+        """The bootstrap test of exact fit, which does not assume normality: .statistic, .df and .pvalue.
+
+        Its .method says how the model was made to hold in the draws.
+        """
         draws, keep_improper = whole_number("draws", draws, least=2), flag("keep_improper", keep_improper)
-        analysis = of_moments(self._analysis, "Bollen-Stine tests", "Compare log-likelihoods instead.")
+        analysis, seed = self._analysis, read_seed(seed)
         require_rows(analysis)
-        solution, df, seed = analysis.solution, analysis.test.plain.df, read_seed(seed)
+        statistic, df = exact_fit_test(analysis)
         if df <= 0:
             raise ModelError("The model is saturated, so there is no fit to test.")
-        refits = Refitter(analysis, null_sample(analysis)).bootstrap(draws, seed)
-        statistic = 2 * float(solution.point.value) * solution.size
-        return _warned(BollenStine(statistic, df, refits, seed, keep_improper))
+        null = null_of(analysis)
+        refits = Refitter(analysis, null).bootstrap(draws, seed)
+        return _warned(BollenStine(statistic, df, null.method, refits, seed, keep_improper))
 
 
 def _warned[T: Tally](result: T) -> T:

@@ -1,58 +1,33 @@
-"""The population that model text states, or that a fit has estimated."""
+"""The population that model text states."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
-from semkit.algebra.dense import Array, inverse, times, where_true
+from semkit.algebra.dense import Array, inverse, times
 from semkit.errors import ModelError
 from semkit.estimation.start import free_parameters
 from semkit.graph.blocks import Block, blocks_of
 from semkit.graph.build import parameter_table
+from semkit.graph.levels import level_blocks, slopes_in, without_levels
 from semkit.graph.table import ParameterTable, Status
 from semkit.inference.admissibility import is_proper
-from semkit.inference.moments import MomentAnalysis
 from semkit.lisrel.moments import Moments, variance_jacobian
 from semkit.lisrel.structure import State, Structure, compile_model
 from semkit.messages import listing
 from semkit.options import Options
-from semkit.simulating.population import Covariates, Population, group_of
+from semkit.simulating.clusters import Stated
+from semkit.simulating.levels import LevelPopulation
+from semkit.simulating.population import Population, group_of
 from semkit.syntax.statements import Syntax, spelled
+from semkit.twolevel.table import level_table, require_meaning
 
-
-def fitted_population(analysis: MomentAnalysis) -> Population:
-    state, sample, layout = analysis.state, analysis.sample, analysis.state.structure.layout
-    means = state.joint.moments.mean if analysis.setting.has_means else sample.mean
-    owners = layout.target[layout.thresholds]
-    groups = []
-    for block, values in enumerate(state.values[:, layout.thresholds]):
-        thresholds = {name: values[owners == layout.nodes[name]] for name in sample.categories}
-        groups.append(group_of(state, block, means[block], thresholds, _covariates(analysis, block)))
-    column = analysis.options.group or "group"
-    return Population(sample.variables, groups, sample.groups, column, sample.categories)
-
-
-def _covariates(analysis: MomentAnalysis, block: int) -> Covariates | None:
-    """The fixed covariates' own rows, so that a 0/1 treatment stays one."""
-    sample, products = analysis.sample, analysis.table.roles[block].products
-    at = [i for i in where_true(analysis.setting.fixed[block]) if sample.variables[i] not in products]
-    if not at or not sample.cases:
-        return None
-    cases = sample.cases[block]
-    values = cases.values[at].T + cases.origin[at]
-    whole = np.round(values)  # Centring and its undoing leave rounding error in codes.
-    values = np.where(np.abs(values - whole) <= 1e-15 * np.abs(cases.origin[at]), whole, values)
-    complete = ~np.isnan(values).any(1)
-    if not complete.any():
-        return None
-    weights = None if cases.weights is None else cases.weights[complete]
-    return Covariates(at, values[complete], None if weights is None else weights / weights.sum())
+_OPTIONS = Options(meanstructure=True, fixed_x=False)
 
 
 def stated_population(
     syntax: Syntax, labels: Sequence[Hashable], column: str, standardized: bool
 ) -> Population:
-    """What the text leaves out is 0, except for variances, which are 1 or make the total variance 1."""
     _require_plain(syntax)
     blocks = blocks_of(syntax, labels)
     thresholds = [_thresholds(block) for block in blocks]
@@ -61,24 +36,52 @@ def stated_population(
     continuous = [
         block._replace(stated=[pair for pair in block.stated if pair[0].op != "|"]) for block in blocks
     ]
-    options = Options(meanstructure=True, fixed_x=False)
-    table = parameter_table(continuous, (), options, {"group": tuple(labels)} if labels else {}, ())
+    table = parameter_table(continuous, (), _OPTIONS, {"group": tuple(labels)} if labels else {}, ())
+    state = _stated(table, {"group": column} if labels else {}, None if standardized else list(thresholds[0]))
+    groups = [group_of(state, i, state.moments.mean[i], own) for i, own in enumerate(thresholds)]
+    categories = {name: range(1, len(cuts) + 2) for name, cuts in thresholds[0].items()}
+    return Population.of(state.structure.layout.observed, groups, labels, column, categories)
+
+
+def stated_levels(
+    syntax: Syntax, labels: Sequence[Hashable], column: str, standardized: bool, cluster: str, sizes: Stated
+) -> LevelPopulation:
+    slopes, flat = slopes_in(syntax), without_levels(syntax)
+    _require_plain(flat)
+    for s in (s for s in flat.statements if s.op == "|"):
+        raise ModelError(
+            f"Model line {s.line}: two-level models have no thresholds. Remove those of {s.lhs}."
+        )
+    blocks = level_blocks(syntax, labels)
+    require_meaning(blocks, slopes)
+    table = level_table(blocks, slopes, (), _OPTIONS, tuple(labels), ())
+    state = _stated(
+        table, {"cluster": cluster} | ({"group": column} if labels else {}), None if standardized else []
+    )
+    return LevelPopulation.of(state, slopes, [sizes] * (len(blocks) // 2), labels, column, cluster)
+
+
+def _stated(
+    table: ParameterTable, columns: Mapping[str, str], of_unit_variance: Sequence[str] | None
+) -> State:
+    """What the text leaves out is 0, except for variances, which are 1 or make the total variance 1.
+
+    They do the latter for the variables named, or for all if None. `columns` are those that options name.
+    """
     _require_values(table)
-    variables = tuple(dict.fromkeys(name for block in blocks for name in block.roles.observed))
-    if labels and column in variables:
-        raise ModelError(f"The model has a variable named {column}. Name the groups' column with group=.")
+    variables = tuple(dict.fromkeys(name for roles in table.roles for name in roles.observed))
+    for option, column in columns.items():
+        if [*variables, *columns.values()].count(column) > 1:
+            raise ModelError(f"Another column is named {column}. Name the {option}s' column with {option}=.")
     structure = compile_model(table, variables, Moments(np.empty(0), np.empty(0)))
     layout = structure.layout
     variances = (layout.ops == "~~") & (layout.target == layout.source)
-    state = structure.at(free_parameters(structure, np.tile(1.0 * variances, (len(blocks), 1))))
-    state = _with_unit_variances(
-        structure, state, list(layout.nodes) if standardized else list(thresholds[0])
-    )
+    state = structure.at(free_parameters(structure, np.tile(1.0 * variances, (len(table.roles), 1))))
+    names = list(layout.nodes) if of_unit_variance is None else of_unit_variance
+    state = _with_unit_variances(structure, state, names)
     if not is_proper(state):
         raise ModelError("The model states a negative variance or an impossible covariance. Correct it.")
-    groups = [group_of(state, i, state.moments.mean[i], own) for i, own in enumerate(thresholds)]
-    categories = {name: range(1, len(cuts) + 2) for name, cuts in thresholds[0].items()}
-    return Population(variables, groups, labels, column, categories)
+    return state
 
 
 def _require_plain(syntax: Syntax) -> None:
@@ -90,15 +93,15 @@ def _require_plain(syntax: Syntax) -> None:
                 f"variables. Simulate from a fit, or remove {spelled(s.lhs, s.op, s.rhs)}."
             )
         features = {
-            "level: or class: blocks": any(kind != "group" for kind, _ in s.block),
-            "efa(), rv() or data()": s.efa is not None or any(each.rv or each.data for each in s.settings),
+            "class: blocks": any(kind != "group" for kind, _ in s.block),
+            "efa() or data()": s.efa is not None or any(each.data for each in s.settings),
             "composites": s.op == "<~",
             "scale factors in place of residual variances": s.op == "~*~",
         }
         for feature in (feature for feature, used in features.items() if used):
             raise ModelError(
                 f"Model line {s.line}: data cannot be simulated from text with {feature}. "
-                f"Rewrite or remove {spelled(s.lhs, s.op, s.rhs)}."
+                f"Simulate from a fit, or rewrite or remove {spelled(s.lhs, s.op, s.rhs)}."
             )
     for formula in (formula for formula in syntax.formulas if formula.op != ":="):
         raise ModelError(

@@ -1,0 +1,159 @@
+"""A study that power() repeats: rows from a population, the model fitted to them, and its true values."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from semkit import families
+from semkit.algebra.dense import Array
+from semkit.algebra.threads import threads_for
+from semkit.data.design import DESIGN_OPTIONS
+from semkit.errors import ConvergenceError, DataError, IdentificationError, OptionError
+from semkit.exploratory.rotated import Rotated
+from semkit.fit import Fit
+from semkit.fitting import ModelLike
+from semkit.inference.admissibility import is_proper
+from semkit.inference.analysis import Analysis
+from semkit.latent_states import refitting
+from semkit.markov.analysis import MarkovAnalysis
+from semkit.mixture.analysis import MixtureAnalysis
+from semkit.model import Model
+from semkit.options import SUMMARY_DATA, Options, one_of, read_options
+from semkit.preparation import Job, job_of
+from semkit.simulating.matching import matched
+from semkit.simulating.population import Population
+from semkit.simulation import SimulationOptions, Simulator, Sizes, simulator_of
+from semkit.syntax.statements import Syntax
+
+_IDEAL_ROWS = 200_000
+# Where a likelihood is maximised row by row, these change how parameters are estimated but not what they are.
+_OF_METHOD = {"estimator", "se", "information", "missing", "starts", "max_iter", "integration_points"}
+
+
+class Replication(NamedTuple):
+    est: Array
+    se: Array
+    is_proper: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Study:
+    simulator: Simulator
+    syntax: Syntax
+    options: Options
+    given: Mapping[str, Any]
+    analyse: Callable[[Job], Analysis]
+    align: Callable[[Any], Analysis] | None = None  # Gives factors or classes the population's order
+
+    def fit(self, frame: pd.DataFrame) -> Analysis:
+        analysis = self.analyse(job_of(self.syntax, frame, self.options, self.given))
+        if not analysis.solution.converged:
+            raise ConvergenceError("The fit did not converge.")
+        return analysis
+
+    def calibrated(self) -> tuple[Study, Analysis]:
+        """Return the study set to fit every replication alike, and its fit to the population."""
+        simulator, study = self.simulator, self
+        rows = simulator.ideal(_IDEAL_ROWS // max(len(simulator.source.labels), 1))
+        with threads_for(rows.shape[1]):
+            if rates := simulator.missing_rates:
+                # Gaps choose the method, and with it the parameters, for complete rows too.
+                gaps = rows.assign(**{x: rows[x].mask(rows.index == i) for i, x in enumerate(rates)})
+                study = replace(self, options=replace(self.options, missing=self.fit(gaps).options.missing))
+            return study, simulator.source.refined(study.fit(rows))
+
+    def following(self, truth: Analysis) -> Study:
+        """A fit holds its rows, so it travels to the workers only if they need it."""
+        if isinstance(truth, MixtureAnalysis):
+            return replace(self, align=partial(matched, theta=truth.state.theta))
+        return (
+            replace(self, align=partial(Rotated.aligned_with, other=truth))
+            if isinstance(truth, Rotated)
+            else self
+        )
+
+    def replicate(
+        self, sizes: list[int], parameters: int, batch: range, generator: np.random.Generator
+    ) -> list[Replication | str]:
+        """Return each replication, or why it failed."""
+        results: list[Replication | str] = []
+        for _ in batch:
+            frame = self.simulator.draw(sizes, generator)
+            try:
+                with threads_for(frame.shape[1]):
+                    results.append(self._replication(frame, parameters))
+            except (ConvergenceError, DataError, IdentificationError) as error:
+                results.append(str(error))
+        return results
+
+    def _replication(self, frame: pd.DataFrame, parameters: int) -> Replication:
+        analysis = self.fit(frame)
+        if len(analysis.table.rows) != parameters:
+            raise DataError("A category of an ordinal variable is empty.")
+        analysis = self.align(analysis) if self.align else analysis
+        return Replication(*analysis.estimates, bool(is_proper(analysis.state)))
+
+
+def study_of(
+    population: ModelLike | Fit,
+    model: ModelLike | None,
+    n: Sizes,
+    kind: str | None,
+    options: Mapping[str, Any],
+) -> Study:
+    drawing = {name: value for name, value in options.items() if name in SimulationOptions.__annotations__}
+    given = {name: value for name, value in options.items() if name not in drawing}
+    simulator, analyse = simulator_of(population, n, drawing), families.analyse
+    if model is None:
+        if not isinstance(population, Fit):
+            raise OptionError("Say which model is to be fitted to the simulated data: pass model=.")
+        if isinstance(population._analysis, MarkovAnalysis):
+            analyse = refitting(population._analysis.panel, given, kind)
+        model, kind, given = population.model, kind or population.options.kind, _of_model(population) | given
+    given |= simulator.source.design
+    checked = read_options(one_of("cfa", "sem", "growth")("kind", kind or "sem"), given)
+    if checked.se == "none":
+        raise OptionError("Power and coverage need standard errors. Pass se='standard' or se='robust'.")
+    return Study(
+        simulator, (model if isinstance(model, Model) else Model(model)).syntax, checked, given, analyse
+    )
+
+
+def with_truth(study: Study, population: ModelLike | Fit) -> tuple[Study, Analysis]:
+    """Return the study ready to be repeated, and the fit whose estimates are the true values.
+
+    A moment structure is always fitted anew: that is exact, and gaps in the rows decide if it has means.
+    """
+    if (
+        isinstance(population, Fit)
+        and not isinstance(study.simulator.source, Population)
+        and _is_own(study, population)
+    ):
+        truth = population._analysis
+    else:
+        study, truth = study.calibrated()
+    return study.following(truth), truth
+
+
+def _of_model(fit: Fit) -> dict[str, Any]:
+    """The options of a fit that are not about its data."""
+    about_data = (*DESIGN_OPTIONS, *SUMMARY_DATA, "group_label")
+    return {name: value for name, value in fit._given.items() if name not in about_data}
+
+
+def _is_own(study: Study, fit: Fit) -> bool:
+    """Whether the study estimates the very parameters that the fit has."""
+    own = read_options(fit.options.kind, _of_model(fit) | study.simulator.source.design)
+    method = {name: getattr(study.options, name) for name in _OF_METHOD}
+    if fit._analysis.sample.categories and study.options.estimator not in (
+        own.estimator,
+        "MML",
+        "MLR",
+        "MLF",
+    ):
+        return False  # The estimator may ask for latent responses in place of links.
+    return study.syntax == fit.model.syntax and replace(own, **method) == study.options
