@@ -20,6 +20,7 @@ from semkit.simulation import Sizes
 from semkit.studies import Replication, study_of, with_truth
 from semkit.tasks import in_batches, read_seed, run_tasks
 
+_IDEAL_ROWS = 200_000
 _MOST_ROWS = 10**8
 
 
@@ -45,7 +46,7 @@ def power(
     _require_share("alpha", alpha)
     study = study_of(population, model, designs[0], kind, options)
     all_sizes = [study.simulator.sizes(design) for design in designs]
-    study, truth = with_truth(study, population)
+    study, truth = with_truth(study, population, _IDEAL_ROWS)
     shown = tables.estimates(truth, 0.95)
     names = shown[["lhs", "op", "rhs", "label", *truth.table.labels]]
     reported = tables.reported_positions(truth.table)

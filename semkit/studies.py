@@ -29,7 +29,6 @@ from semkit.simulating.population import Population
 from semkit.simulation import SimulationOptions, Simulator, Sizes, simulator_of
 from semkit.syntax.statements import Syntax
 
-_IDEAL_ROWS = 200_000
 # Where a likelihood is maximised row by row, these change how parameters are estimated but not what they are.
 _OF_METHOD = {"estimator", "se", "information", "missing", "starts", "max_iter", "integration_points"}
 
@@ -55,10 +54,10 @@ class Study:
             raise ConvergenceError("The fit did not converge.")
         return analysis
 
-    def calibrated(self) -> tuple[Study, Analysis]:
-        """Return the study set to fit every replication alike, and its fit to the population."""
+    def calibrated(self, size: int) -> tuple[Study, Analysis]:
+        """Return the study set to fit every replication alike, and its fit to this many ideal rows."""
         simulator, study = self.simulator, self
-        rows = simulator.ideal(_IDEAL_ROWS // max(len(simulator.source.labels), 1))
+        rows = simulator.ideal(size // max(len(simulator.source.labels), 1))
         with threads_for(rows.shape[1]):
             if rates := simulator.missing_rates:
                 # Gaps choose the method, and with it the parameters, for complete rows too.
@@ -107,7 +106,8 @@ def study_of(
 ) -> Study:
     drawing = {name: value for name, value in options.items() if name in SimulationOptions.__annotations__}
     given = {name: value for name, value in options.items() if name not in drawing}
-    simulator, analyse = simulator_of(population, n, drawing), families.analyse
+    simulator = simulator_of(population, n, drawing)
+    analyse: Callable[[Job], Analysis] = families.analyse
     if model is None:
         if not isinstance(population, Fit):
             raise OptionError("Say which model is to be fitted to the simulated data: pass model=.")
@@ -123,7 +123,7 @@ def study_of(
     )
 
 
-def with_truth(study: Study, population: ModelLike | Fit) -> tuple[Study, Analysis]:
+def with_truth(study: Study, population: ModelLike | Fit, ideal_rows: int) -> tuple[Study, Analysis]:
     """Return the study ready to be repeated, and the fit whose estimates are the true values.
 
     A moment structure is always fitted anew: that is exact, and gaps in the rows decide if it has means.
@@ -135,7 +135,7 @@ def with_truth(study: Study, population: ModelLike | Fit) -> tuple[Study, Analys
     ):
         truth = population._analysis
     else:
-        study, truth = study.calibrated()
+        study, truth = study.calibrated(ideal_rows)
     return study.following(truth), truth
 
 

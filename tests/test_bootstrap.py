@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import semkit
+from semkit import varying
 from semkit.inference.analysis import Analysis
 from semkit.inference.delta import row_values
 from semkit.resampling.intervals import Distribution, acceleration, interval
-from semkit.resampling.null import null_sample
+from semkit.resampling.null import null_of
 from semkit.resampling.refits import Refitter
 from semkit.varying import VaryingAnalysis
 
@@ -246,14 +247,30 @@ def test_bollen_stine_matches_lavaan():
     assert test.pvalue == pytest.approx(expected["pvalue"], abs=3 * np.sqrt(expected["pvalue"]) * both)
 
 
-@pytest.mark.parametrize("name", ["groups", "weights", "gls", "fiml"])
-def test_the_model_fits_the_null_rows_exactly(name):
+@pytest.mark.parametrize(
+    "name", ["groups", "weights", "gls", "fiml", "wlsmv", "wlsmv theta", "wlsmv in groups"]
+)
+def test_the_model_fits_the_null_exactly(name):
     model, data, options = CASES[name]
     fit = semkit.sem(model, data, **options)
-    refitter = Refitter(fit._analysis, null_sample(fit._analysis))
+    refitter = Refitter(fit._analysis, null_of(fit._analysis))
 
     assert refitter.refit(refitter.units.copies[None]).statistic.item() == pytest.approx(0, abs=1e-5)
-    assert 0.5 < fit.bollen_stine(30, seed=1).draws.mean() / fit.fit_measures()["df"] < 2
+    test, measures = fit.bollen_stine(30, seed=1), fit.fit_measures()
+    assert test.method == ("recentred statistics" if "wlsmv" in name else "transformed rows")
+    # Least squares without efficient weights has the mean tr(UΓ), which the scaled test knows.
+    mean = fit._analysis.test.mean_scaled.scale * measures["df"] if "wlsmv" in name else measures["df"]
+    assert 0.5 < test.draws.mean() / mean < 2
+
+
+def test_a_draw_with_data_columns_restarts_if_the_fits_estimates_lead_nowhere(monkeypatch):
+    fit, from_estimates = semkit.sem(CURVE, SURVEY), varying.solve_from
+    expected = fit.bootstrap(3, seed=1).draws
+    monkeypatch.setattr(
+        varying, "solve_from", lambda objective, theta, _: from_estimates(objective, theta, 1)
+    )
+
+    np.testing.assert_allclose(fit.bootstrap(3, seed=1).draws, expected, atol=1e-4)
 
 
 def test_a_fresh_seed_is_reported():
@@ -271,9 +288,8 @@ def test_refusals(monkeypatch):
         (lambda: fit.bootstrap(5).estimates(ci="bc"), "Did you mean 'bca'"),
         (lambda: fit.bootstrap(5).estimates(level=95), "level must be"),
         (fit.bollen_stine, "saturated"),
-        (curve.bollen_stine, "one set of moments"),
+        (curve.bollen_stine, r"needs a saturated model.*m2\(\).*compare"),
         (curve.bootstrap, "not available for this kind of model"),
-        (semkit.sem(ORDINAL, ITEMS, **ORDERED).bollen_stine, "ordinal answers"),
         (semkit.sem(TWO, sample_cov=HS.filter(like="x").cov(), sample_nobs=301).bootstrap, "has none"),
         (lambda: semkit.sem("f =~ NA*x1 + x2 + x3 + x4", HS).bootstrap(), "scale"),
     ]:

@@ -141,12 +141,56 @@ def test_power_keeps_the_order_of_equally_strong_rotated_factors():
     assert (loadings["bias"].abs() < 4 * loadings["se"] / np.sqrt(20)).all()
 
 
-def test_power_refuses_a_latent_markov_model():
-    data = semkit.simulate("y2 ~ 0.7*y1; y3 ~ 0.7*y2", 100, seed=1)
+def test_population_values_are_exact_with_thresholds_and_products(monkeypatch):
+    monkeypatch.setattr("semkit.planning._IDEAL_ROWS", 2000)
+    items = FACTOR + "; f ~ 0.5*x; f ~~ 1*f; y1 + y2 | -0.5*t1 + 0.7*t2; y1 ~~ 1*y1; y2 ~~ 0.25*y2"
+    quick = {"replications": 2, "seed": 1}
+
+    ordinal = semkit.power(
+        items, 500, "f =~ y1 + y2 + y3; f ~ x", std_lv=True, parameterization="theta", **quick
+    )
+    product = semkit.power("m ~ 0.5*x; y ~ 0.2*m + 0.3*w + 0.4*m:w", 500, "m ~ x; y ~ m + w + m:w", **quick)
+
+    expected = [
+        0.8,
+        1.4,
+        0.6,
+        0.5,
+        -0.5,
+        0.7,
+        -1,
+        1.4,
+        1,
+        0,
+    ]  # y2's residual has a standard deviation of 1/2.
+    assert ordinal["population"].tolist() == pytest.approx(expected, abs=1e-5)
+    assert product["population"][:4].tolist() == pytest.approx([0.5, 0.2, 0.3, 0.4], abs=1e-5)
+
+
+def two_even_classes(text):
+    return pd.concat([semkit.simulate(text.format(mean=mean), 150, seed=mean) for mean in (0, 4)])
+
+
+def assert_no_labels_switched(table, fit):
+    assert table["population"].tolist() == fit.estimates().query("se > 0")["est"].tolist()
+    assert (table["bias"].abs() < 2 * table["se"]).all()
+    assert (table["sd"] < 3 * table["se"]).all()
+
+
+@pytest.mark.parametrize("model", ["y1 ~ 1; y2 ~ 1; y3 ~ 1", "f =~ y1 + y2 + y3"])
+def test_power_matches_classes_of_equal_size_to_the_populations(model):
+    fit = semkit.sem(model, two_even_classes(FACTOR + "; f ~ {mean}*1; f ~~ 0.3*f"), classes=2, starts=2)
+
+    assert_no_labels_switched(semkit.power(fit, 300, replications=6, seed=1), fit)
+
+
+def test_power_matches_states_to_the_populations():
+    data = pd.concat([two_even_classes(f"y1 + y3 ~ {{mean}}*1; y2 ~ {mean}*1") for mean in (0, 4)])
     fit = semkit.latent_markov(data, waves=["y1", "y2", "y3"], states=2, family={"y1": "normal"}, starts=2)
 
-    with pytest.raises(semkit.ModelError, match="cannot fit a latent Markov model"):
-        semkit.power(fit, 100)
+    assert_no_labels_switched(semkit.power(fit, 300, replications=6, seed=1), fit)
+    with pytest.raises(semkit.OptionError, match="its own states and items. Remove classes="):
+        semkit.power(fit, 300, classes=3)
 
 
 def test_power_from_the_rmsea_matches_r():
@@ -184,8 +228,3 @@ def test_power_from_the_rmsea_matches_r():
 def test_bad_requests_are_refused(text, n, options, message):
     with pytest.raises(semkit.SemkitError, match=message):
         semkit.simulate(text, n, **options)
-
-
-def test_a_family_that_cannot_simulate_says_so():
-    with pytest.raises(semkit.ModelError, match="cannot be simulated from this kind of fit"):
-        semkit.simulate(semkit.sem("x1 ~ data(agemo)*x2", HS), 5)

@@ -9,11 +9,14 @@ import pytest
 from scipy import stats
 
 import semkit
+from semkit.resampling.null import null_of
+from semkit.resampling.refits import Refitter
 from semkit.twolevel import clusters
 
 HERE = Path(__file__).parent
 # generate.R in that folder writes the references and records the programs' versions.
 EXPECTED = json.loads((HERE / "reference" / "twolevel" / "expected.json").read_text())
+RESIDUALS = json.loads((HERE / "reference" / "twolevel" / "residuals.json").read_text())["residuals"]
 PUPILS = pd.read_csv(HERE / "data" / "pupils.csv")
 FW, FB = "fw =~ y1 + y2 + y3 + y4", "fb =~ y1 + y2 + y3 + y4"
 
@@ -85,6 +88,31 @@ def test_icc_scores_and_fit_by_level_agree_with_lavaan():
     assert list(fit.scores(level=1)) == ["fw"]
     table = fit.fit_by_level()[["chisq", "df", "baseline_chisq", "baseline_df"]]
     np.testing.assert_allclose(table, EXPECTED["by_level"], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", RESIDUALS)
+@pytest.mark.parametrize("kind", ["standardized", "normalized"])
+def test_residuals_in_standard_errors_agree_with_lavaan(name, kind):
+    fit, _ = reference_fit(name)
+
+    for level, expected in enumerate(RESIDUALS[name], start=1):
+        found, names = fit.residuals(kind, level=level), expected["names"]
+        actual = np.column_stack([found.cov.loc[names, names], found.mean[names]])
+        np.testing.assert_allclose(actual, expected[kind], atol=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*draws are improper")
+@pytest.mark.parametrize("name", ["covariates", "missing", "equal_loadings"])
+def test_the_model_fits_the_transformed_clusters_exactly(name):
+    fit, case = reference_fit(name)
+    refitter = Refitter(fit._analysis, null_of(fit._analysis))
+
+    assert refitter.refit(refitter.units.copies[None]).statistic.item() == pytest.approx(0, abs=1e-5)
+    test = fit.bollen_stine(8, seed=1)
+    assert (test.statistic, test.df) == pytest.approx(
+        [case["measures"][x] for x in ("chisq", "df")], abs=1e-3
+    )
+    assert 0.5 < test.draws.mean() / test.df < 2
 
 
 def test_fit_by_level_keeps_only_a_levels_own_restrictions():
@@ -317,6 +345,7 @@ def test_results_that_do_not_apply_are_refused():
     for call, words in (
         (slopes.fit_by_level, "no saturated model"),
         (lambda: slopes.residuals(level=1), "no saturated model"),
+        (slopes.bollen_stine, "With random slopes there is no saturated model"),
         (slopes.plot_trajectories, "wide form"),
         (lambda: slopes.scores(method="bartlett"), "posterior means"),
         (single.icc, "need a two-level model"),

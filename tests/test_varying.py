@@ -269,3 +269,27 @@ def test_faulty_modifiers_are_named(line, error, message):
 def test_summary_statistics_are_refused():
     with pytest.raises(semkit.OptionError, match="reads rows"):
         semkit.growth(text_of(), sample_cov=WAVES.data[WAVES.outcomes].cov(), sample_nobs=150)
+
+
+def test_simulated_rows_keep_times_and_covariates_together_and_give_the_estimates_back():
+    text = text_of(shape="quadratic", covariates=["treated"])
+    fit, ages = semkit.growth(text, WAVES.data), [x for x in WAVES.data if x.startswith("age")]
+
+    data = semkit.simulate(fit, 3000, seed=1)
+
+    fitted, drawn = ({*map(tuple, x[[*ages, "treated"]].fillna(-1).to_numpy())} for x in (WAVES.data, data))
+    assert drawn <= fitted
+    assert (data[ages].isna().to_numpy() == data.filter(like="score").isna().to_numpy()).all()
+    again = semkit.growth(text, data).estimates()
+    assert ((again["est"] - fit.estimates()["est"]).abs() / again["se"])[again["se"] > 0].max() < 3.5
+
+
+def test_power_is_judged_against_the_fits_own_estimates():
+    fit = semkit.growth(text_of(), WAVES.data)
+
+    table = semkit.power(fit, 200, replications=10, seed=1, missing_rate=0.1)
+
+    assert table["population"].tolist() == fit.estimates().query("se > 0")["est"].tolist()
+    assert (table["bias"].abs() < 4 * table["se"] / np.sqrt(10)).all()
+    with pytest.raises(semkit.OptionError, match="Remove skewness"):
+        semkit.simulate(fit, 10, skewness=1, kurtosis=2)
