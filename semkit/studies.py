@@ -31,6 +31,7 @@ from semkit.syntax.statements import Syntax
 
 # Where a likelihood is maximised row by row, these change how parameters are estimated but not what they are.
 _OF_METHOD = {"estimator", "se", "information", "missing", "starts", "max_iter", "integration_points"}
+_WITH_LINKS = ("MML", "MLR", "MLF")  # Other estimators may take ordinal variables as latent responses.
 
 
 class Replication(NamedTuple):
@@ -118,9 +119,8 @@ def study_of(
     checked = read_options(one_of("cfa", "sem", "growth")("kind", kind or "sem"), given)
     if checked.se == "none":
         raise OptionError("Power and coverage need standard errors. Pass se='standard' or se='robust'.")
-    return Study(
-        simulator, (model if isinstance(model, Model) else Model(model)).syntax, checked, given, analyse
-    )
+    syntax = (model if isinstance(model, Model) else Model(model)).syntax
+    return Study(simulator, syntax, checked, given, analyse)
 
 
 def with_truth(study: Study, population: ModelLike | Fit, ideal_rows: int) -> tuple[Study, Analysis]:
@@ -128,11 +128,8 @@ def with_truth(study: Study, population: ModelLike | Fit, ideal_rows: int) -> tu
 
     A moment structure is always fitted anew: that is exact, and gaps in the rows decide if it has means.
     """
-    if (
-        isinstance(population, Fit)
-        and not isinstance(study.simulator.source, Population)
-        and _is_own(study, population)
-    ):
+    is_of_moments = isinstance(study.simulator.source, Population)
+    if isinstance(population, Fit) and not is_of_moments and _is_own(study, population):
         truth = population._analysis
     else:
         study, truth = study.calibrated(ideal_rows)
@@ -149,11 +146,6 @@ def _is_own(study: Study, fit: Fit) -> bool:
     """Whether the study estimates the very parameters that the fit has."""
     own = read_options(fit.options.kind, _of_model(fit) | study.simulator.source.design)
     method = {name: getattr(study.options, name) for name in _OF_METHOD}
-    if fit._analysis.sample.categories and study.options.estimator not in (
-        own.estimator,
-        "MML",
-        "MLR",
-        "MLF",
-    ):
-        return False  # The estimator may ask for latent responses in place of links.
+    if fit._analysis.sample.categories and study.options.estimator not in (own.estimator, *_WITH_LINKS):
+        return False
     return study.syntax == fit.model.syntax and replace(own, **method) == study.options

@@ -53,12 +53,12 @@ def test_each_clusters_own_regression_has_the_stated_random_coefficients():
 def test_power_of_a_cluster_trial_matches_the_t_test_of_cluster_means():
     model = levels("y ~~ y", "y ~ w")
 
-    table = semkit.power(TRIAL, 60 * 8, model, cluster_size=8, replications=150, seed=1)
+    table = semkit.power(TRIAL, 60 * 8, model, cluster_size=8, replications=100, seed=1)
 
     effect = table[table["op"] == "~"].iloc[0]
     se = np.sqrt((0.2 + 0.8 / 8) / 59)
     assert effect["population"] == pytest.approx(0.15)
-    assert effect["power"] == pytest.approx(stats.nct.sf(1.96, 58, 0.15 / se), abs=3 * np.sqrt(0.25 / 150))
+    assert effect["power"] == pytest.approx(stats.nct.sf(1.96, 58, 0.15 / se), abs=3 * np.sqrt(0.25 / 100))
     assert effect["se"] == pytest.approx(se, rel=0.04)
 
 

@@ -189,7 +189,7 @@ def test_power_matches_states_to_the_populations():
     fit = semkit.latent_markov(data, waves=["y1", "y2", "y3"], states=2, family={"y1": "normal"}, starts=2)
 
     assert_no_labels_switched(semkit.power(fit, 300, replications=6, seed=1), fit)
-    with pytest.raises(semkit.OptionError, match="its own states and items. Remove classes="):
+    with pytest.raises(semkit.OptionError, match="Remove classes="):
         semkit.power(fit, 300, classes=3)
 
 

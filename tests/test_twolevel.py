@@ -91,14 +91,20 @@ def test_icc_scores_and_fit_by_level_agree_with_lavaan():
 
 
 @pytest.mark.parametrize("name", RESIDUALS)
-@pytest.mark.parametrize("kind", ["standardized", "normalized"])
-def test_residuals_in_standard_errors_agree_with_lavaan(name, kind):
+def test_residuals_in_standard_errors_agree_with_lavaan(name):
     fit, _ = reference_fit(name)
 
     for level, expected in enumerate(RESIDUALS[name], start=1):
-        found, names = fit.residuals(kind, level=level), expected["names"]
-        actual = np.column_stack([found.cov.loc[names, names], found.mean[names]])
-        np.testing.assert_allclose(actual, expected[kind], atol=2e-3)
+        names, se = expected["names"], np.array(expected["se"], float)
+        raw, z, normalized = (
+            np.column_stack([found.cov.loc[names, names], found.mean[names]])
+            for found in (fit.residuals(kind, level=level) for kind in ("raw", "standardized", "normalized"))
+        )
+        np.testing.assert_allclose(normalized, expected["normalized"], atol=1e-4)
+        np.testing.assert_allclose(raw[z != 0] / z[z != 0], se[z != 0], rtol=2e-3)
+        # lavaan's estimates stop 10⁻⁵ short, which shows in z where the standard error is tiny.
+        np.testing.assert_allclose((z - expected["standardized"]) * np.nan_to_num(se), 0, atol=5e-5)
+        assert (np.abs(expected["standardized"])[z == 0] < 5e-5).all()
 
 
 @pytest.mark.filterwarnings("ignore:.*draws are improper")

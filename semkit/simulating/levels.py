@@ -31,7 +31,9 @@ from semkit.simulating.source import Source, shown_in
 from semkit.twolevel.objective import Nodes
 from semkit.twolevel.saturated import is_proper
 
-_MOST_KINDS = 200  # Of ideal clusters
+# Of ideal clusters
+_MOST_KINDS = 200
+_MOST_ROWS = 10**6  # Beyond this they are made smaller, which changes nothing for a correct model.
 
 
 class Level(NamedTuple):
@@ -69,8 +71,8 @@ class Levels:
     ) -> tuple[Clusters, Array]:
         """Return the clusters, and their rows (n, w)."""
         clusters, width = self.plan.laid_out(rows, generator), len(self.within.moments.mean)
-        normal = (generator.standard_normal((count, width)) for count in (rows, len(clusters.sizes)))
-        return clusters, self._summed(clusters, *normal, cubics=cubics)
+        own, shared = (generator.standard_normal((count, width)) for count in (rows, len(clusters.sizes)))
+        return clusters, self._summed(clusters, own, shared, cubics)
 
     def ideal(self, rows: int, generator: np.random.Generator) -> tuple[Clusters, Array]:
         """Return clusters whose likelihood is the population's, given their covariates.
@@ -82,21 +84,20 @@ class Levels:
         x, z, width = len(self.within.covariates), len(self.between.covariates), len(self.within.moments.mean)
         copies = 2 * (x + 2) * width
         kinds = int(np.clip(rows / (2 * copies * self.plan.sizes.mean()), x + z + 2, _MOST_KINDS))
-        sizes = typical_sizes(self.plan.sizes, kinds)
+        sizes = typical_sizes(self.plan.sizes, kinds).clip(max=max(_MOST_ROWS // (2 * copies * kinds), x + 2))
         designs = np.split(whitened(generator.standard_normal((sizes.sum(), x))), np.cumsum(sizes)[:-1])
         designs += [-design for design in designs]
-        own, shared = zip(
-            *(_exact_normals(design, copies, width, generator) for design in designs), strict=True
-        )
+        normals = [_exact_normals(design, copies, width, generator) for design in designs]
+        own, shared = (np.vstack(level) for level in zip(*normals, strict=True))
         by_cluster = np.tile(whitened(generator.standard_normal((kinds, z))), (2, 1)).repeat(copies, axis=0)
         clusters = Clusters(
             np.tile(sizes, 2).repeat(copies),
             self.within.exact_covariates(np.vstack([np.tile(design, (copies, 1)) for design in designs])),
             self.between.exact_covariates(by_cluster),
         )
-        return clusters, self._summed(clusters, np.vstack(own), np.vstack(shared), cubics=None)
+        return clusters, self._summed(clusters, own, shared, None)
 
-    def _summed(self, clusters: Clusters, own: Array, shared: Array, *, cubics: Array | None) -> Array:
+    def _summed(self, clusters: Clusters, own: Array, shared: Array, cubics: Array | None) -> Array:
         by_cluster = self.between.part(shared, clusters.between, cubics).repeat(clusters.sizes, axis=0)
         return with_products(self.within.part(own, clusters.within, cubics) + by_cluster, self.products)
 

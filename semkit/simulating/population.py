@@ -105,7 +105,8 @@ class Population(Source):
         latent = (
             self._statistics(self.groups[g], sample, own) for g, own in zip(order, sample.latent, strict=True)
         )
-        return ideal.restated(ideal.table, replace(sample, latent=tuple(latent)), ideal.options)
+        exact = ideal.restated(ideal.table, replace(sample, latent=tuple(latent)), ideal.options)
+        return exact if exact.solution.converged else ideal
 
     def _statistics(self, group: Group, sample: Sample, drawn: LatentStatistics) -> LatentStatistics:
         """Return the statistics, given the sample's covariates, that endless rows would have."""

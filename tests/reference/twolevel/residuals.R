@@ -7,11 +7,12 @@ z_scores <- function(case) {
   # The saturated model's EM needs a tight tolerance, since some residuals are a thousandth of a variance.
   tight <- list(model = case$model, data = pupils, cluster = "school", em.h1.args = list(tol = 1e-8))
   fit <- do.call(sem, c(tight, case$options))
-  z <- lavResiduals(fit, type = "raw")
+  z <- lavResiduals(fit, type = "raw", se = TRUE)
   normalized <- residuals(fit, type = "normalized")
   lapply(1:2, function(level) list(
     names = colnames(z[[level]]$cov.z),
     standardized = unname(cbind(z[[level]]$cov.z, z[[level]]$mean.z)),
+    se = unname(cbind(z[[level]]$cov.se, z[[level]]$mean.se)),
     normalized = unname(cbind(normalized[[level]]$cov, normalized[[level]]$mean))
   ))
 }
