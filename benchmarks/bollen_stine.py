@@ -25,17 +25,17 @@ class Design(NamedTuple):
 FOUR_POINTS = "-0.8*t1 + 0*t2 + 1*t3"
 
 
-def six_items(cuts: str = FOUR_POINTS, cross: float = 0, seeds: range = range(400), **fitting: str) -> Design:
+def six_items(cuts: str = FOUR_POINTS, cross: float = 0, seeds: range = range(400)) -> Design:
     factors = f"f =~ .8*a + .7*b + .6*c + {cross}*d; g =~ .8*e + .7*h + .6*d; f ~~ .3*g"
     population = f"{factors}; a + b + c + d + e + h | {cuts}"
-    return Design(population, "f =~ a + b + c; g =~ e + h + d", 300, seeds, 39, {}, fitting)
+    return Design(population, "f =~ a + b + c; g =~ e + h + d", 300, seeds, 39, {}, {})
 
 
 def twelve_items() -> Design:
     f, g = (" + ".join(f".7*{name}{i}" for i in range(6)) for name in "ab")
     model = f"f =~ {f}; g =~ {g}"
     population = f"{model}; f ~~ .3*g; {f'{f} + {g}'.replace('.7*', '')} | {FOUR_POINTS}"
-    return Design(population, model.replace(".7*", ""), 300, range(1000, 1400), 39, {}, {})
+    return Design(population, model.replace(".7*", ""), 300, range(200), 39, {}, {})
 
 
 def two_levels(samples: int, omitted: str = "", **shapes: dict[str, float]) -> Design:
@@ -53,11 +53,9 @@ def two_levels(samples: int, omitted: str = "", **shapes: dict[str, float]) -> D
 DESIGNS = {
     "wlsmv": six_items(),
     "binary": six_items("0.5*t1"),
-    "ulsmv": six_items(seeds=range(1000, 1400), estimator="ULSMV"),
-    "wls": six_items(seeds=range(1000, 1400), estimator="WLS"),
     "twelve": twelve_items(),
     "cross_loading": six_items(cross=0.2, seeds=range(200)),
-    "levels": two_levels(300),
+    "levels": two_levels(200),
     "levels_skewed": two_levels(300, skewness=dict.fromkeys("abcd", 1.5), kurtosis=dict.fromkeys("abcd", 5)),
     "levels_covariance": two_levels(100, "a ~~ .25*b"),
 }

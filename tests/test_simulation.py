@@ -188,7 +188,7 @@ def test_power_matches_states_to_the_populations():
     data = pd.concat([two_even_classes(f"y1 + y3 ~ {{mean}}*1; y2 ~ {mean}*1") for mean in (0, 4)])
     fit = semkit.latent_markov(data, waves=["y1", "y2", "y3"], states=2, family={"y1": "normal"}, starts=2)
 
-    assert_no_labels_switched(semkit.power(fit, 300, replications=6, seed=1), fit)
+    assert_no_labels_switched(semkit.power(fit, 300, replications=12, seed=1), fit)
     with pytest.raises(semkit.OptionError, match="Remove classes="):
         semkit.power(fit, 300, classes=3)
 
