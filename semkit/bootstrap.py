@@ -59,7 +59,7 @@ class Tally:
         if self.improper:
             yield (
                 f"{self.improper} of {counted(self.requested, 'draw')} are improper, with a negative "
-                "variance or an impossible correlation. "
+                "variance, an impossible correlation or an estimate that runs away to infinity. "
                 f"They are {'kept' if self._keep_improper else 'left out'}."
             )
 
@@ -153,8 +153,8 @@ class Bootstrap(Tally):
         if draws.is_unstable.any():
             found.append(
                 f"The bootstrap is unstable for {listing(self._names[draws.is_unstable])}: a few extreme "
-                "draws make the standard error, as when a ratio's denominator comes near zero. Report the "
-                "interval alone, or a difference in place of a ratio."
+                "draws make the standard error, as when a probability or a ratio's denominator comes near "
+                "zero. Report the interval alone, or a difference in place of a ratio."
             )
         return found
 

@@ -16,7 +16,6 @@ from semkit.errors import ConvergenceError, DataError, IdentificationError, Opti
 from semkit.exploratory.rotated import Rotated
 from semkit.fit import Fit
 from semkit.fitting import ModelLike
-from semkit.inference.admissibility import is_proper
 from semkit.inference.analysis import Analysis
 from semkit.latent_states import refitting
 from semkit.markov.analysis import MarkovAnalysis
@@ -95,7 +94,7 @@ class Study:
         if len(analysis.table.rows) != parameters:
             raise DataError("A category of an ordinal variable is empty.")
         analysis = self.align(analysis) if self.align else analysis
-        return Replication(*analysis.estimates, bool(is_proper(analysis.state)))
+        return Replication(*analysis.estimates, analysis.is_proper)
 
 
 def study_of(

@@ -25,6 +25,7 @@ from semkit.inference.analysis import Analysis
 from semkit.inference.measures import likelihood_measures
 from semkit.inference.normal_scores import normal_scores
 from semkit.inference.scoring import Request, Scores
+from semkit.inference.varying_rows import VaryingRows
 from semkit.lisrel.structure import compile_model
 from semkit.messages import Problem, Section, WriteUp, listing
 from semkit.options import Options
@@ -54,6 +55,13 @@ class VaryingAnalysis(Analysis):
 
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         return normal_scores(self.state, self.sample, rows, request)
+
+    def row_model(self) -> VaryingRows:
+        return VaryingRows(self.state, self.setting)
+
+    @property
+    def has_expected_information(self) -> bool:
+        return not any(roles.covariates for roles in self.table.roles)
 
     def objective_of(self, table: ParameterTable) -> VaryingObjective:
         varying = self.solution.discrepancy

@@ -74,6 +74,11 @@ class Kind:
         return self.fit(more=f"{self.items[1]} ~ extra + noise + extra:noise") if self.model else self.base
 
     @cached_property
+    def predicted(self):
+        """With a covariate, whose other paths are absent."""
+        return self.fit(more=f"{self.items[1]} ~ noise") if self.model else self.fit(covariates="noise")
+
+    @cached_property
     def repeated(self):
         return self.fit(self.data.loc[self.data.index.repeat(self.data["times"])].reset_index(drop=True))
 
@@ -403,9 +408,12 @@ def _near(statistic, wald):
 
 
 def _score_test(kind):
-    test = (kind.tighter if kind.model else kind.base).score_test()
-    assert test.df == 1
-    _near(test.statistic, kind.base.wald("p == q"))
+    if not kind.model:
+        assert kind.predicted.score_test("b1 ~ noise").df == 2
+        return
+    test = kind.tighter.score_test()
+    assert test.df == 1 or kind is KINDS["mixture"]  # Its classes share parameters too.
+    _near(test.table.set_index("constraint")["statistic"]["p == q"], kind.base.wald("p == q"))
 
 
 def _compare(kind):
@@ -449,12 +457,22 @@ def _invariance(kind):
     assert str(semkit.table(ladder))
 
 
+def _residuals(kind):
+    level = {name: 1 for name in _block(kind.base) if name == "level"}
+    for type in ("raw", "standardized"):
+        _numbers(kind.base.residuals(type, **level).cov)
+
+
 def _simulate(kind):
     rows = semkit.simulate(kind.base, 3000, seed=1)
     for name in kind.items:
         drawn, seen = rows[name].astype(float), kind.data[name]
-        assert abs(drawn.mean() - seen.mean()) < 0.15 * seen.std()
-        assert 0.85 < drawn.std() / seen.std() < 1.15
+        mean, sd = seen.mean(), seen.std()
+        if kind is KINDS["data()"]:  # That curve misfits its first wave, and the draws follow the model.
+            misfit = kind.base.residuals()
+            mean, sd = mean - misfit.mean[name], np.sqrt(sd**2 - misfit.cov.loc[name, name])
+        assert abs(drawn.mean() - mean) < 0.15 * sd
+        assert 0.85 < drawn.std() / sd < 1.15
 
 
 def _power(kind):
@@ -468,10 +486,12 @@ TOOLS = {
     "`matrices`": _by_block(
         "matrices", lambda found: np.concatenate([x.values.ravel() for x in found.values()])
     ),
-    **{f"`{name}`": _by_block(name, lambda moments: moments.cov) for name in ("implied", "residuals")},
+    "`implied`": _by_block("implied", lambda moments: moments.cov),
+    "`residuals`": _residuals,
     **{f"`{name}`": _by_block(name) for name in ("r_squared", "coverage", "loadings", "factor_correlations")},
     **{f"`{name}`": _by_block(name) for name in ("communalities", "reliability", "htmt")},
-    **{f"`{name}`": _plain(name) for name in ("scores", "modification_indices")},
+    "`scores`": _plain("scores"),
+    "`modification_indices`": lambda kind: _numbers(kind.predicted.modification_indices()),
     "`effects`": lambda kind: _numbers(kind.moderated.effects()),
     "`predict`": lambda kind: _numbers(kind.base.predict(outcomes=kind.items[0])),
     "`score_test`": _score_test,

@@ -295,3 +295,19 @@ def test_refusals(monkeypatch):
     ]:
         with pytest.raises(semkit.SemkitError, match=message):
             call()
+
+
+def test_draws_that_reach_a_probability_of_zero_are_kept():
+    data = pd.read_csv(Path(__file__).parent / "data" / "holzinger1939_ordinal.csv").head(120)
+    boot = semkit.lca(data, items=[f"b{i}" for i in range(1, 8)], classes=3, starts=10).bootstrap(12, seed=1)
+
+    assert (boot.failed, boot.kept) == (0, 12)
+    assert (boot.draws.abs().max(axis=1) > 10).sum() > 6
+
+
+def test_draws_whose_slope_runs_away_are_improper():
+    data = pd.DataFrame({"x": [0] * 12 + [1] * 12, "y": [0, 1] * 6 + [0] + [1] * 11})
+    boot = semkit.sem("y ~ x", data, ordered=["y"], estimator="MML").bootstrap(40, seed=1)
+
+    assert boot.failed == 0
+    assert boot.improper == (boot.draws.abs().max(axis=1) > 8).sum() > 5

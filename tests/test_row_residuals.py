@@ -115,3 +115,39 @@ def test_refusals(tmp_path):
     mixture.save(tmp_path / "fit.json")
     with pytest.raises(semkit.DataError, match="Fit the model again"):
         semkit.load(tmp_path / "fit.json").residuals()
+
+
+def test_times_that_all_rows_share_give_the_residuals_of_ml():
+    data = pd.read_csv(HERE / "data" / "trajectories.csv").assign(
+        t=2.0, x=lambda d: np.sin(d.index) + d["y1"] / 4
+    )
+    text = "i =~ 1*y1 + 1*y2 + 1*y3 + 1*y4; s =~ 0*y1 + 1*y2 + {}*y3 + 3*y4; i + s ~ x"
+    data = semkit.simulate(semkit.growth(text.format(2), data), 3000, seed=1).assign(t=2.0)
+    own, shared = (semkit.growth(text.format(time), data) for time in ("data(t)", 2))
+
+    for kind, tolerance in (
+        ("raw", 1e-3),
+        ("standardized", 0.1),
+    ):  # The errors come from the rows themselves.
+        found, expected = own.residuals(kind), shared.residuals(kind)
+        assert_allclose(found.cov, expected.cov, tolerance, tolerance)
+        assert_allclose(found.mean, expected.mean, tolerance, tolerance)
+
+
+def test_individual_times_that_go_with_a_covariate_leave_standard_normal_residuals():
+    generator, found = np.random.default_rng(0), []
+    slopes = " + ".join(f"data(t{k})*y{k}" for k in range(4))
+    for _ in range(40):
+        x, level, slope = generator.normal(size=(3, 300, 1))
+        times = np.arange(4) + x + generator.random((300, 4))
+        values = level + 0.5 * x + (1 + 0.4 * slope + 0.3 * x) * times + generator.normal(size=(300, 4))
+        data = pd.DataFrame(
+            np.hstack([values, times, x]), columns=[*(f"{v}{k}" for v in "yt" for k in range(4)), "x"]
+        )
+        z = semkit.growth(f"i =~ 1*y0 + 1*y1 + 1*y2 + 1*y3; s =~ {slopes}; i + s ~ x", data).residuals(
+            "standardized"
+        )
+        found.append([*z.mean[:4], *z.cov.to_numpy()[np.triu_indices(5)][:-1]])
+
+    assert np.abs(np.mean(found, 0)).max() < 0.5
+    assert np.std(found) == pytest.approx(1, abs=0.12)

@@ -193,7 +193,7 @@ class Analysis(ABC):
         """Fit a bootstrap draw, starting at this solution and keeping its signs and its order of classes.
 
         The draw's `cases` and `nobs` are its own; its moments are still this fit's. A draw fails if the
-        result has not converged, or by a SemkitError. Only its state and standardizer are read.
+        result has not converged, or by a SemkitError. Little more than its state is read.
         """
         raise ModelError("The bootstrap is not available for this kind of model. Use fit.estimates().")
 

@@ -129,7 +129,7 @@ class Refitter:
             for draw in usable[np.isnan(theta).any(-1)]:
                 refits.faults[draw] = "The rotation did not converge."
             state = objective_of(analysis.solution.structure, batch.discrepancy(everyone)).structure.at(theta)
-        _record(refits, usable, state, Standardizer(state, batch.sample))
+        _record(refits, usable, state, Standardizer(state, batch.sample), is_proper(state))
         for draw in usable[~converged]:
             refits.faults[draw] = NOT_CONVERGED
 
@@ -144,7 +144,7 @@ class Refitter:
             except (DataError, IdentificationError, ConvergenceError) as error:
                 refits.faults[draw] = str(error)
             else:
-                _record(refits, draw, refit.state, refit.standardizer)
+                _record(refits, draw, refit.state, refit.standardizer, refit.is_proper)
 
 
 def require_rows(analysis: Analysis) -> None:
@@ -154,9 +154,11 @@ def require_rows(analysis: Analysis) -> None:
         raise OptionError("The bootstrap resamples rows, and this fit has none. Fit a pandas DataFrame.")
 
 
-def _record(refits: Refits, draws: Index | int, state: State, standardizer: Standardizer) -> None:
+def _record(
+    refits: Refits, draws: Index | int, state: State, standardizer: Standardizer, proper: Mask | bool
+) -> None:
     refits.raw[draws], refits.standardized[draws] = state.values, standardizer.values()
-    refits.is_proper[draws] = is_proper(state)
+    refits.is_proper[draws] = proper
 
 
 def _copies_incomplete_moments(analysis: Analysis) -> bool:

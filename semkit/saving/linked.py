@@ -9,7 +9,7 @@ import numpy as np
 
 from semkit.algebra.dense import Array, diagonal
 from semkit.data.sample import Cases
-from semkit.errors import DataError, NoRowsError
+from semkit.errors import DataError
 from semkit.estimation.setting import Setting
 from semkit.marginal.analysis import MarginalAnalysis
 from semkit.marginal.families import Family, Nominal
@@ -26,16 +26,13 @@ from semkit.markov.panel import Panel
 from semkit.markov.steps import Stacker, distinct_persons
 from semkit.mixture.analysis import MixtureAnalysis
 from semkit.mixture.search import Tally
-from semkit.saving.absent import REFUSAL, absent
+from semkit.saving.absent import absent
 from semkit.saving.stored import Outcome, Record, Stored
 from semkit.saving.values import Part, numbers, read_numbers
 
 
 @dataclass(frozen=True, eq=False)
 class StoredMarginal(Stored, MarginalAnalysis):
-    def row_model(self) -> Any:
-        raise NoRowsError(REFUSAL)
-
     @classmethod
     def describe(cls, analysis: MarginalAnalysis) -> Part:
         observed, fineness = dict(analysis.options.family), analysis.solution.objective.fineness

@@ -102,6 +102,10 @@ class Stored(Analysis):
     def write_up(self) -> WriteUp:
         return WriteUp(self.record.sentences)
 
+    def row_model(self) -> Any:
+        if super().row_model() is not None:
+            raise NoRowsError(REFUSAL)
+
     def candidates(self) -> Any:
         raise NoRowsError(REFUSAL)
 

@@ -122,6 +122,10 @@ class LevelAnalysis(Analysis):
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         return level_scores(self.state, self.slopes, rows, request)
 
+    @property
+    def has_expected_information(self) -> bool:
+        return not self.slopes
+
     def objective_of(self, table: ParameterTable) -> LevelObjective:
         assert isinstance(self.solution.objective, LevelObjective)
         structure = compiled(table, self.sample, self.saturated.moments)
