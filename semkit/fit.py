@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 lazy from matplotlib.figure import Figure
 
-from semkit.diagram import Diagram, DiagramOptions, fit_diagram
+from semkit.algebra.threads import threads_for
 from semkit.errors import ConvergenceError
 from semkit.messages import counted
 from semkit.mixture.analysis import MixtureAnalysis
@@ -29,7 +29,7 @@ from semkit.views.saving import Saving
 from semkit.views.scores import Scoring
 from semkit.views.slopes import Moderation
 from semkit.views.states import LatentStates
-lazy from semkit.algebra.threads import threads_for
+lazy from semkit.diagram import Diagram, DiagramOptions, fit_diagram
 lazy from semkit.plots.classes import class_trajectory_figure
 lazy from semkit.plots.trajectories import trajectory_figure
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from pattern_tables import by_name, chain
 from scipy import optimize, special, stats
 
 import semkit
@@ -481,12 +482,38 @@ def test_three_step_methods_are_refused(mixed, method):
             "plot_trajectories",
             "items",
         ),
-        *("scores", "predict", "effects", "reliability", "htmt"),
+        *("scores", "effects", "reliability", "htmt"),
     ],
 )
 def test_methods_that_do_not_apply(plain, method):
     with pytest.raises(semkit.ModelError, match=r"latent Markov model|this kind of model"):
         getattr(plain, method)()
+
+
+def test_a_later_wave_is_predicted_as_the_table_of_all_patterns_has_it():
+    table = chain()
+    chances = pd.DataFrame(table.patterns, columns=table.data.columns).assign(p=table.expected)
+    given = ["a1", "b1", "a2", "b2", "x"]
+    expected = chances.groupby(given).apply(lambda own: np.average(own["b3"], weights=own["p"]))
+    rows = expected.index.to_frame(index=False)
+    found = table.fit.predict(rows, se=True)
+
+    assert list(found)[:4] == ["a3[0]", "a3[1]", "b3[0]", "b3[1]"]
+    np.testing.assert_allclose(found["b3[1]"], expected, atol=1e-9)
+    np.testing.assert_allclose(found["b3[1]_se"], np.sqrt(expected * (1 - expected)), atol=1e-9)
+    assert table.fit.predict(rows.assign(x=np.nan)).isna().all(axis=None)
+    assert table.fit.predict(rows.head(0)).shape == (0, 4)
+
+
+def test_counts_and_normal_items_are_predicted_by_their_states_means():
+    data = pd.read_csv(Path(__file__).parent / "data" / "panel_mixed.csv")
+    waves, family = [["k1", "y1"], ["k2", "y2"], ["k3", "y3"]], {"k1": "poisson", "y1": "normal"}
+    fit = semkit.latent_markov(data, waves=waves, states=2, family=family, starts=2)
+    means = by_name(fit.estimates())["est"][[f"{y} ~1 @{k}" for y in ("k1", "y1") for k in (1, 2)]].to_numpy()
+    shares = fit.posterior(data.assign(k2=np.nan, y2=np.nan)).to_numpy()[1::3]
+    expected = shares @ np.column_stack([np.exp(means[:2]), means[2:]])
+
+    np.testing.assert_allclose(fit.predict(outcomes=["k2", "y2"]), expected, 1e-9)
 
 
 def test_other_fits_have_no_transitions(panel):

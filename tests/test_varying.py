@@ -209,7 +209,7 @@ def test_results_say_what_they_rest_on():
     level, slope = named(fit.estimates(), ["i~1", "s~1"], "est")
     np.testing.assert_allclose(fit.implied().mean, level + slope * WAVES.data[WAVES.times].mean())
     with pytest.raises(semkit.ModelError, match="each row its own"):
-        fit.residuals()
+        fit.bollen_stine()
 
 
 def test_diagrams_name_the_columns(tmp_path):

@@ -17,7 +17,7 @@ import scipy
 from semkit.algebra.arrow import Covariance
 from semkit.algebra.dense import Array
 from semkit.algebra.threads import threads_for
-from semkit.data.coding import CodedRows
+from semkit.data.coding import Codebook, CodedRows, codebook_of
 from semkit.data.sample import Sample
 from semkit.errors import ModelError
 from semkit.estimation.means import centring_advice
@@ -30,7 +30,7 @@ from semkit.inference.candidates import Candidates
 from semkit.inference.covariance import Sandwich, error_problems
 from semkit.inference.delta import Estimates, with_errors
 from semkit.inference.row_residuals import RowModel
-from semkit.inference.scoring import Request, Scores
+from semkit.inference.scoring import Request, Scores, final_variables
 from semkit.inference.standardize import Standardizer
 from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import State
@@ -148,6 +148,15 @@ class Analysis(ABC):
     def row_model(self) -> RowModel | None:
         """What residuals are made of, for a family in which each row has its own implied moments."""
         return None
+
+    @property
+    def codebook(self) -> Codebook:
+        return codebook_of(self.table, self.sample, self.options)
+
+    @property
+    def final_variables(self) -> list[str]:
+        """What predict() is about by default."""
+        return final_variables(self.table.roles, self.sample.variables)
 
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         """Score any rows from the estimates and the sample's metadata alone: a saved fit has no cases."""

@@ -10,11 +10,12 @@ import pandas as pd
 from scipy import special
 
 from semkit.algebra.dense import Array, Mask, any_along
-from semkit.data.coding import CodedRows
+from semkit.data.coding import Codebook, CodedRows
 from semkit.data.sample import Cases, Sample
-from semkit.errors import ModelError
+from semkit.errors import ModelError, OptionError
 from semkit.inference.delta import Estimates
 from semkit.inference.row_residuals import CONVERGED
+from semkit.inference.scoring import Request, Scores
 from semkit.marginal.families import MEMBERSHIP, line_owners
 from semkit.marginal.sample import require_counts
 from semkit.marginal.solving.refit import continued, with_own_moments
@@ -22,6 +23,7 @@ from semkit.markov.candidates import StateCandidates
 from semkit.markov.model import ChainRows, FittedChain
 from semkit.markov.objective import MarkovPoint
 from semkit.markov.panel import Panel
+from semkit.markov.prediction import predicted, prediction_names
 from semkit.markov.probabilities import covariate_values, state_probabilities
 from semkit.markov.search import MarkovSearch
 from semkit.markov.sections import chain_sections, state_sections
@@ -79,7 +81,7 @@ class MarkovAnalysis(MixtureAnalysis):
             point = self._point
             return (point if cases is None else point.objective.on_rows(cases)(point.theta)).row_logliks()
 
-        return PatternModel(self.panel.codebook(self.sample).categories, logliks)
+        return PatternModel(self.codebook.categories, logliks)
 
     def bivariate_residuals(self) -> pd.DataFrame:
         """Of two items at the same wave, with all waves pooled."""
@@ -114,7 +116,7 @@ class MarkovAnalysis(MixtureAnalysis):
         frame = pd.DataFrame(drawn_persons(objective, self._point.theta, like, generator))
         linked = (x for y, columns in self.panel.items.items() if y in self.families for x in columns)
         frame = frame.astype(dict.fromkeys(linked, int))
-        for x, labels in self.panel.codebook(self.sample).categories.items():
+        for x, labels in self.codebook.categories.items():
             frame[x] = pd.Categorical.from_codes(frame[x], pd.Index([*labels]), ordered=True)
         return frame
 
@@ -142,6 +144,24 @@ class MarkovAnalysis(MixtureAnalysis):
         for usable, point in self._points_for(rows):
             result[usable] = np.moveaxis(point.posterior(), -1, 0)[point.objective.persons.of_rows]
         return result
+
+    @property
+    def codebook(self) -> Codebook:
+        return self.panel.codebook(self.sample)
+
+    @property
+    def final_variables(self) -> list[str]:
+        return [columns[-1] for columns in self.panel.items.values()]
+
+    def score_rows(self, rows: CodedRows, request: Request) -> Scores:
+        """NaN as in posterior_of()."""
+        if given := [name for name in request.outcomes if name in self.panel.covariates]:
+            raise OptionError(f"The fit is conditional on {listing(given)}. Remove it from outcomes=.")
+        names = prediction_names(self._point.objective.stacker, request.outcomes)
+        result = np.full((2, rows.values.shape[1], len(names)), np.nan)
+        for usable, point in self._points_for(rows):
+            result[:, usable] = predicted(point, request.outcomes).mT
+        return Scores(names, result[0], result[1])
 
     def paths_of(self, rows: CodedRows) -> Array:
         """Return the states (n, T) on the most probable paths, from 1; NaN as in posterior_of()."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from semkit.algebra.threads import threads_for
-from semkit.data.coding import Codebook, CodedRows, codebook_of, coded_rows
+from semkit.data.coding import Codebook, CodedRows, coded_rows
 from semkit.data.files import DataLike, as_frame
 from semkit.errors import ConvergenceError, DataError, ModelError, SemkitWarning
 from semkit.mixture.analysis import MixtureAnalysis
@@ -27,7 +27,7 @@ class LatentClasses(View):
         A row that lacks a covariate has none.
         """
         analysis = self._mixture()
-        book = codebook_of(analysis.table, analysis.sample, analysis.options)
+        book = analysis.codebook
         index, rows = self._rows_to_classify(data, book)
         with threads_for(len(book.variables)):
             return pd.DataFrame(analysis.posterior_of(rows), index, self._classes(), copy=False)

@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from semkit.algebra.threads import threads_for
-from semkit.data.coding import Codebook, CodedRows, codebook_of, coded_rows
+from semkit.data.coding import Codebook, CodedRows, coded_rows
 from semkit.data.columns import Columns
 from semkit.data.design import label_text
 from semkit.data.files import DataLike, as_frame
 from semkit.errors import DataError, ModelError, OptionError, SemkitWarning
-from semkit.graph.paths import Roles
 from semkit.inference.analysis import Analysis
 from semkit.inference.moments import MomentAnalysis
 from semkit.inference.scoring import METHODS, Request, Scores
@@ -49,7 +48,7 @@ class Scoring(View):
             level = int(level)
         if level != 2 and not any(roles.latent for roles in self._analysis.table.roles):
             raise ModelError("The model has no latent variable to score. For its outcomes, use predict().")
-        return self._scored(data, self._codebook(), Request(method, se, level=level), group)
+        return self._scored(data, self._analysis.codebook, Request(method, se, level=level), group)
 
     def predict(
         self,
@@ -66,12 +65,10 @@ class Scoring(View):
         standing for it, and the predictors are all other variables. The outcomes' own values are never read.
         `se` adds the standard deviation of each outcome about its prediction.
         """
-        self._analysis.require_paths()
-        book = self._codebook()
+        book = self._analysis.codebook
         given = None if predictors is None else _variables(predictors, "predictors", book)
         if outcomes is None:
-            final = _default_outcomes(self._analysis.table.roles, book)
-            outcomes = [name for name in final if name not in (given or ())]
+            outcomes = [name for name in self._analysis.final_variables if name not in (given or ())]
         wanted = _variables(outcomes, "outcomes", book)
         if not wanted:
             raise OptionError("There is no outcome to predict. Name observed variables in outcomes=.")
@@ -83,9 +80,6 @@ class Scoring(View):
         if not (book := book.without(wanted)).read:
             raise OptionError("There is no variable left to predict from. Name fewer in outcomes=.")
         return self._scored(data, book, Request(None, se, wanted), group)
-
-    def _codebook(self) -> Codebook:
-        return codebook_of(self._analysis.table, self._analysis.sample, self._analysis.options)
 
     def _scored(
         self, data: DataLike, book: Codebook, request: Request, group: Hashable | None
@@ -125,22 +119,3 @@ def _position(group: Hashable, book: Codebook) -> int:
         advice = f"It has {listing(labels)}." if labels else "Remove it."
         raise OptionError(f"group={group!r} was given, but the fit has no such group. {advice}")
     return labels.index(label_text(group))
-
-
-def _default_outcomes(blocks: Sequence[Roles], book: Codebook) -> list[str]:
-    final = (name for roles in blocks for name in _observed(roles, _final(roles)))
-    # A nominal variable y stands in the model as y[a], y[b] and so on.
-    whole = (name if name in book.variables else name.partition("[")[0] for name in final)
-    return [name for name in whole if name in book.variables]
-
-
-def _final(roles: Roles) -> list[str]:
-    """Roles.outcomes are those whose residuals covary, which leaves out the linked ones."""
-    used = {name for names in (*roles.predictors.values(), *roles.indicators.values()) for name in names}
-    return [*roles.outcomes, *(y for y in roles.predictors if y in roles.linked and y not in used)]
-
-
-def _observed(roles: Roles, names: Sequence[str]) -> list[str]:
-    """Replace each latent variable by its indicators."""
-    below = roles.indicators | roles.composites
-    return [x for name in names for x in (_observed(roles, below[name]) if name in below else [name])]

@@ -57,8 +57,7 @@ class LatentStates(LatentClasses):
         return pd.DataFrame(self._chain().paths_of(rows), persons, self._waves()).astype("Int64")
 
     def _coded(self, data: DataLike) -> tuple[pd.Index[int], CodedRows]:
-        analysis = self._chain()
-        return self._rows_to_classify(data, analysis.panel.codebook(analysis.sample))
+        return self._rows_to_classify(data, self._chain().codebook)
 
     def _chain(self) -> MarkovAnalysis:
         if not isinstance(self._analysis, MarkovAnalysis):
