@@ -141,9 +141,9 @@ class Analysis(ABC):
         """The implied moments, as users compare them with the sample's."""
         return self.state.moments
 
-    def residuals(self, kind: str) -> Moments | None:
-        """Each block's residual moments, for a family that is no moment structure but has them."""
-        return None
+    def residuals(self, kind: str) -> Moments:
+        """Each block's residual moments. A family has either these or a row_model()."""
+        raise NotImplementedError
 
     def row_model(self) -> RowModel | None:
         """What residuals are made of, for a family in which each row has its own implied moments."""
@@ -158,9 +158,9 @@ class Analysis(ABC):
         """What predict() is about by default."""
         return final_variables(self.table.roles, self.sample.variables)
 
+    @abstractmethod
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         """Score any rows from the estimates and the sample's metadata alone: a saved fit has no cases."""
-        raise ModelError("Scores and predictions are not available for this kind of model.")
 
     @property
     def has_expected_information(self) -> bool:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from semkit.algebra.dense import Array
 from semkit.data.coding import CodedRows
 from semkit.data.sample import Sample
-from semkit.errors import ModelError
 from semkit.estimation.catalogue import DISCREPANCIES
 from semkit.estimation.objective import ModelPoint, MomentObjective, MomentPoint, Objective
 from semkit.estimation.setting import Setting
@@ -18,6 +19,7 @@ from semkit.inference.chisquare import ModelTest, model_test
 from semkit.inference.covariance import MomentSandwich
 from semkit.inference.measures import fit_measures
 from semkit.inference.normal_scores import normal_scores
+from semkit.inference.residuals import of_kind
 from semkit.inference.scoring import Request, Scores
 from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import State, compile_model
@@ -42,6 +44,10 @@ class MomentAnalysis(Analysis):
 
     def implied(self) -> Moments:
         return self.sandwich.implied
+
+    def residuals(self, kind: str) -> Moments:
+        moments = of_kind(kind, self.sandwich)
+        return moments._replace(cov=np.where(self.sample.covered, moments.cov, np.nan))
 
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         assert not self.sample.categories, "Ordinal variables are scored through marginal.probits."
@@ -83,12 +89,3 @@ def analyse(
     structure = compile_model(table, sample.variables, discrepancy.joint, sample.given)
     solution = solve(MomentObjective(structure, discrepancy), setting.count(table), options.max_iter)
     return MomentAnalysis(setting, solution, (*sample.problems, *problems))
-
-
-def of_moments(analysis: Analysis, results: str, remedy: str) -> MomentAnalysis:
-    """Return the analysis if it is of a moment structure, or else refuse results, named in the plural."""
-    if not isinstance(analysis, MomentAnalysis):
-        raise ModelError(
-            f"{results} need one set of moments for all rows, but {analysis.why_no_moments}. {remedy}"
-        )
-    return analysis

@@ -11,7 +11,6 @@ from semkit.algebra.dense import Array, diagonal
 from semkit.errors import ModelError, SemkitWarning
 from semkit.inference import residuals
 from semkit.inference.analysis import Analysis
-from semkit.inference.moments import of_moments
 from semkit.inference.row_residuals import RowModel, RowResiduals
 from semkit.lisrel.moments import Moments
 from semkit.results.tables import marked
@@ -86,12 +85,7 @@ def implied_moments(analysis: Analysis, block: int) -> LabelledMoments:
 
 
 def residual_moments(analysis: Analysis, kind: str, block: int) -> LabelledMoments:
-    if (own := analysis.residuals(kind)) is not None:
-        return _labelled(analysis, own, block)
-    sandwich = of_moments(analysis, "Residuals", "See what fit.summary() offers.").sandwich
-    moments = residuals.of_kind(kind, sandwich)
-    cov = np.where(analysis.sample.covered, moments.cov, np.nan)
-    return _labelled(analysis, moments._replace(cov=cov), block)
+    return _labelled(analysis, analysis.residuals(kind), block)
 
 
 def row_residual_moments(analysis: Analysis, model: RowModel, kind: str, group: int) -> LabelledMoments:

@@ -18,16 +18,16 @@ from semkit.graph.table import ParameterTable
 from semkit.inference.analysis import Analysis, on_first_use
 from semkit.inference.chisquare import ChiSquare
 from semkit.inference.measures import likelihood_measures
+from semkit.inference.residuals import DIFFERENCES, read_kind
 from semkit.inference.scoring import Request, Scores
 from semkit.lisrel.moments import Moments
 from semkit.messages import Problem, Section, WriteUp, listing
-from semkit.options import one_of
 from semkit.results.formats import rounded
 from semkit.twolevel.assembly import by_level, compiled, moments_offered, objective_for, unrestricted_fit
 from semkit.twolevel.likelihood import Posterior
 from semkit.twolevel.measures import ratio_test, tested_measures
 from semkit.twolevel.objective import LevelObjective, LevelPoint
-from semkit.twolevel.residuals import PLAIN_KINDS, plain_residuals, z_scores
+from semkit.twolevel.residuals import plain_residuals, z_scores
 from semkit.twolevel.saturated import Clustered, Reference, Saturated
 from semkit.twolevel.scores import level_scores
 from semkit.twolevel.solving import solved
@@ -110,9 +110,9 @@ class LevelAnalysis(Analysis):
 
     def residuals(self, kind: str) -> Moments:
         """The saturated model's moments stand for the sample's."""
-        kind = one_of(*PLAIN_KINDS, "standardized", "normalized")("type", kind)
+        kind = read_kind(kind)
         best = self.tested_against("Residuals").moments
-        if kind in PLAIN_KINDS:
+        if kind in DIFFERENCES:
             moments = plain_residuals(kind, best, self.state.moments, self.data.present)
         else:
             is_robust = self.options.se == "robust.huber.white"

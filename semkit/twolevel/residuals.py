@@ -9,19 +9,17 @@ from semkit.algebra.arrow import Covariance, Dense
 from semkit.algebra.dense import Array, Index, Mask, diagonal, plus_diagonal, unit_scale
 from semkit.estimation.solution import Solution
 from semkit.graph.table import Status
-from semkit.inference.residuals import bentler, bollen, raw
+from semkit.inference.residuals import DIFFERENCES
 from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import State
 from semkit.twolevel.objective import LevelPoint
 from semkit.twolevel.saturated import Clustered, free_at
 
-PLAIN_KINDS = {"raw": raw, "cor": bollen, "cor.bollen": bollen, "cor.bentler": bentler}
-
 
 def plain_residuals(kind: str, best: Moments, implied: Moments, present: Mask) -> Moments:
     scale = 1.0 if kind == "raw" else unit_scale(diagonal(best.cov))
     mean = _whole_means(best.mean - implied.mean, present)
-    return Moments(PLAIN_KINDS[kind](best, implied).cov, mean * scale)
+    return Moments(DIFFERENCES[kind](best, implied).cov, mean * scale)
 
 
 def _whole_means(mean: Array, present: Mask) -> Array:
