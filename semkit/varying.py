@@ -29,7 +29,7 @@ from semkit.inference.varying_rows import VaryingRows
 from semkit.lisrel.structure import compile_model
 from semkit.messages import Problem, Section, WriteUp, listing
 from semkit.options import Options
-from semkit.preparation import Inputs, Job, covariates_in, read, tabulate
+from semkit.preparation import Inputs, Job, read, tabulate
 from semkit.syntax.statements import Setting, spelled
 
 AT_THE_MEANS = Problem(
@@ -58,10 +58,6 @@ class VaryingAnalysis(Analysis):
 
     def row_model(self) -> VaryingRows:
         return VaryingRows(self.state, self.setting)
-
-    @property
-    def has_expected_information(self) -> bool:
-        return not any(roles.covariates for roles in self.table.roles)
 
     def objective_of(self, table: ParameterTable) -> VaryingObjective:
         varying = self.solution.discrepancy
@@ -101,7 +97,7 @@ def analyse(job: Job) -> VaryingAnalysis:
     frame = job.rows_for(f"Model line {line}: data()")
     blocks, rows, facts, columns = read(job.syntax, frame, job.options)
     uses = _uses_in(blocks)
-    options = _resolved(job.options, facts, bool(covariates_in(blocks)))
+    options = _resolved(job.options, facts)
     fixed = [block.roles.covariates if options.fixed_x else () for block in blocks]
     sample = sample_with_definitions(frame, rows, uses, fixed, options.missing == "listwise")
     table, _, _, problems = tabulate(job.syntax, Inputs(blocks, sample, options, columns))
@@ -146,16 +142,11 @@ def _uses(block: Block, number: int) -> Iterator[Use]:
         yield Use(source, number, s.line, reach)
 
 
-def _resolved(options: Options, facts: Facts, has_covariates: bool) -> Options:
+def _resolved(options: Options, facts: Facts) -> Options:
     refused = {
         "ordinal variables": (facts.ordinal, "Give them shared times, as numbers."),
         **rowwise_conflicts(options),
         "conditional_x=True": (options.conditional_x, "Remove it: logl is conditional on fixed covariates."),
-        # It would average over covariates as if they were unrelated to the times.
-        "information='expected' and covariates": (
-            options.information == "expected" and has_covariates,
-            "Leave it out, for the observed information.",
-        ),
     }
     refuse_conflicts("data() gives each row its own moments, so it", refused)
     return resolve_rowwise(options, facts._replace(states_means="data() models means"), "varying")

@@ -311,3 +311,10 @@ def test_draws_whose_slope_runs_away_are_improper():
 
     assert boot.failed == 0
     assert boot.improper == (boot.draws.abs().max(axis=1) > 8).sum() > 5
+
+
+def test_draws_with_the_steepest_slope_are_improper():
+    data = pd.read_csv(Path(__file__).parent / "data" / "holzinger1939_ordinal.csv").head(60)
+    boot = semkit.irt(data[["b4", "b5", "b6", "b1"]]).bootstrap(12, seed=1)
+
+    assert boot.improper >= (boot.draws.filter(like="=~").abs().max(axis=1) > 19.9).sum() > 0

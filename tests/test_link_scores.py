@@ -92,7 +92,7 @@ def test_scores_need_no_cases():
     fit, data = irt("two")
     model = replace(fit._analysis.frozen, sample=replace(fit._analysis.sample, cases=()))
 
-    scores = linked_scores(model, coded_rows(data.head(), fit._codebook()), Request(None, False))
+    scores = linked_scores(model, coded_rows(data.head(), fit._analysis.codebook), Request(None, False))
 
     assert_allclose(scores.mean, fit.scores(data.head()))
 

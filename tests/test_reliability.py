@@ -399,3 +399,30 @@ def test_a_loaded_fit_lacks_only_what_needs_rows(fitted, block, lost, tmp_path):
             loaded.htmt(**block)
     else:
         pd.testing.assert_frame_equal(loaded.htmt(**block), fit.htmt(**block), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "options", [{"ordered": ["b7", "b8"]}, {"family": {"b7": "poisson", "b8": "poisson"}}]
+)
+def test_linked_items_leave_the_ratios_of_normal_ones_to_full_information(options):
+    data = HS.assign(**{x: HS[x].mask(HS["x4"] > HS["x4"].median()) for x in ("x1", "x5")})
+    if "family" in options:
+        generator = np.random.default_rng(0)
+        data[["b7", "b8"]] = generator.poisson(
+            np.exp(generator.normal(0.5, 0.7, (len(data), 1))), (len(data), 2)
+        )
+    alone = semkit.cfa(NORMAL, data).htmt().loc["visual", "textual"]
+    fit = semkit.cfa(f"{NORMAL}\nspeed =~ 1*b7 + 1*b8", data, estimator="MML", **options)
+
+    assert fit.htmt().loc["visual", "textual"] == pytest.approx(alone, abs=1e-5)
+
+
+def test_an_improper_solution_gives_no_share_above_one_and_no_advice_to_reverse():
+    names, cov = list("abc"), [[1, 0.7, 0.7], [0.7, 1, 0.1], [0.7, 0.1, 1]]
+    fit = semkit.cfa("f =~ a + b + c", sample_cov=pd.DataFrame(cov, names, names), sample_nobs=500)
+    with pytest.warns(semkit.SemkitWarning, match="negative variance") as caught:
+        table = fit.reliability()
+
+    assert table.loc["f", ["omega", "ave"]].isna().all()
+    assert table.loc["f", "alpha"] == pytest.approx(1.5 * (1 - 3 / 6))
+    assert not any("Reverse" in str(each.message) for each in caught)

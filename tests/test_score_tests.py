@@ -66,7 +66,7 @@ def test_regressions_have_raos_test(name, outcome, options):
     fit = semkit.sem(f"{outcome} ~ lwt + 0*smoke + 0*age", BIRTHS, estimator="MML", **options)
     test = fit.score_test(f"{outcome} ~ smoke + age")
 
-    assert (test.df, test.statistic) == (2, pytest.approx(EXPECTED["rao"][name], DRAWN))
+    assert (test.df, test.statistic) == (2, pytest.approx(EXPECTED["rao"][name], 0.01))
 
 
 @pytest.mark.parametrize(("kind", "tolerance"), [("expected", DRAWN), ("observed", 2e-3)])
@@ -249,6 +249,104 @@ def test_orthogonal_factors_are_joined_a_few_at_a_time():
     # Two binary items that are independent in the model: the score test is Pearson's.
     assert len(found) == 36
     assert found["f4 ~~ f5"] == pytest.approx(301 * data["c4"].corr(data["c5"]) ** 2, DRAWN)
+
+
+def gain(fit, freer):
+    return 2 * (freer.fit_measures()["logl"] - fit.fit_measures()["logl"])
+
+
+def test_normal_items_with_gaps_have_the_indices_of_the_rows_that_have_them():
+    data = TESTS.assign(x2=TESTS["x2"].mask(TESTS.index % 3 > 0))
+    ml, mml = (
+        by_name(semkit.cfa(HS3, data, estimator=x).modification_indices())["mi"] for x in ("ML", "MML")
+    )
+    assert_allclose(mml[ml.index], ml, DRAWN, 1e-4)
+
+
+def test_outcomes_of_one_factor_can_gain_paths_from_another_together():
+    fit = sem("a =~ x1 + x2 + x3; b =~ x4 + x5 + x6; b ~ a", estimator="MML", ordered=["b7", "b8"])
+    base = fit("b7 + b8 ~ b")
+    test = base.score_test("b7 + b8 ~ a")
+
+    assert (test.df, test.statistic) == (2, pytest.approx(gain(base, fit("b7 + b8 ~ a + b")), rel=0.15))
+    assert {"b7 ~ a", "b8 ~ a"} <= set(by_name(base.modification_indices()).index)
+
+
+def test_a_path_fixed_at_zero_leaves_the_slope_beside_it_free_to_change_sign():
+    generator = np.random.default_rng(3)
+    a = generator.normal(size=(600, 1))
+    b = 0.5 * a + 0.85 * generator.normal(size=(600, 1))
+    items = np.hstack([a, b]).repeat(3, 1) + 0.8 * generator.normal(size=(600, 6))
+    data = pd.DataFrame(np.hstack([items, 1.4 * a + generator.logistic(size=(600, 2)) > 0])).add_prefix("y")
+    fit = sem("a =~ y0 + y1 + y2; b =~ y3 + y4 + y5; b ~ a", data, estimator="MML", ordered=["y6", "y7"])
+
+    assert gain(fit("y6 + y7 ~ b"), fit("y6 + y7 ~ 0*a + b")) == pytest.approx(0, abs=1e-3)
+
+
+def test_what_is_tied_on_a_boundary_adds_nothing_to_a_test():
+    generator = np.random.default_rng(0)
+    data = pd.DataFrame({"x": generator.normal(size=1000), "g": np.arange(1000) % 2})
+    data["y"] = generator.binomial(
+        6, 1 / (1 + np.exp(-0.3 * data["x"]))
+    )  # Too little variance for a dispersion
+    options = {"group": "g", "estimator": "MML"}
+    equal = ["residuals", "regressions"]
+    test = semkit.sem(
+        "y ~ x", data, family={"y": "negative_binomial"}, group_equal=equal, **options
+    ).score_test()
+    poisson = semkit.sem(
+        "y ~ x", data, family={"y": "poisson"}, group_equal=equal[1:], **options
+    ).score_test()
+
+    assert (test.df, test.statistic) == (1, pytest.approx(poisson.statistic, DRAWN))
+
+
+def test_a_periodic_covariate_is_drawn_whole_from_a_large_sample(monkeypatch):
+    monkeypatch.setattr("semkit.marginal.fitted.model._MOST_TIMES", 1)
+    generator, names = np.random.default_rng(0), ["y0", "y1", "y2", "y3"]
+    w = np.arange(80_000)[:, None] % 2
+    responses = (
+        1.3 * generator.normal(size=w.shape) + w * [0.4, 0.5, 0.4, 0.4] + generator.logistic(size=(len(w), 4))
+    )
+    fit = sem(
+        "f =~ y0 + y1 + y2 + y3; f ~ w",
+        pd.DataFrame(1 * (responses > 0), columns=names).assign(w=w),
+        ordered=names,
+        estimator="MML",
+    )
+
+    assert fit("").score_test("y1 ~ w").statistic == pytest.approx(gain(fit(""), fit("y1 ~ w")), DRAWN)
+
+
+def test_random_slopes_are_offered_their_covariances_and_not_their_own_paths():
+    def fit(within="", between=""):
+        text = f'level: 1\ny1 ~ rv("s")*x1; y2 ~ y1\n{within}\nlevel: 2\ny1 ~~ y2; s ~~ s\n{between}'
+        return semkit.sem(text, PUPILS, cluster="school")
+
+    base = fit()
+    found = by_name(base.modification_indices())["mi"]
+
+    assert "y1 ~ x1 @1" not in found
+    assert found["y1 ~~ s @2"] == pytest.approx(gain(base, fit(between="y1 ~~ s")), 0.2, 0.1)
+    assert found["y2 ~ x1 @1"] == pytest.approx(gain(base, fit(within="y2 ~ x1")), 0.2, 0.1)
+
+
+def test_the_expected_information_under_data_is_given_covariates_that_go_with_the_times():
+    generator = np.random.default_rng(0)
+    x, level = generator.exponential(size=(400, 1)), generator.normal(size=(400, 1))
+    times = np.arange(3) * (1 + 2 * x)
+    values = level + 0.5 * x + (0.3 + 0.1 * x) * times + generator.normal(size=(400, 3))
+    data = pd.DataFrame(np.hstack([values, times, x]), columns=["y0", "y1", "y2", "t0", "t1", "t2", "x"])
+    text = "i =~ 1*y0 + 1*y1 + 1*y2; s =~ data(t0)*y0 + data(t1)*y1 + data(t2)*y2; i + s ~ x; s ~~ 0*s + 0*i"
+    table = by_name(semkit.growth(text, data, information="expected").estimates())
+
+    # The fixed effects' covariance under generalized least squares
+    precision = np.linalg.inv(
+        table["est"]["i ~~ i"] + np.diag(table["est"][[f"y{k} ~~ y{k}" for k in range(3)]])
+    )
+    design = np.stack([1 + 0 * times, x + 0 * times, times, x * times], -1)
+    expected = np.sqrt(np.linalg.inv((design.mT @ precision @ design).sum(0)).diagonal())
+    assert_allclose(table["se"][["i ~1", "i ~ x", "s ~1", "s ~ x"]], expected, 1e-5)
 
 
 @pytest.mark.parametrize(

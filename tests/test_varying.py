@@ -240,7 +240,6 @@ def test_a_time_may_be_missing_only_with_its_outcome():
         {"missing": "pairwise"},
         {"likelihood": "wishart"},
         {"conditional_x": True},
-        {"information": "expected"},
         {"meanstructure": False},
         {"se": "robust.sem"},
     ],

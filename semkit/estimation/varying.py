@@ -12,7 +12,18 @@ from typing import NamedTuple, NoReturn, Self
 import numpy as np
 
 from semkit.algebra.arrow import Arrow
-from semkit.algebra.dense import Array, Index, Mask, diagonal, log_determinant, outer, symmetric_inverse
+from semkit.algebra.dense import (
+    Array,
+    Index,
+    Mask,
+    diagonal,
+    log_determinant,
+    outer,
+    plus_diagonal,
+    solve_definite,
+    symmetric_inverse,
+    times,
+)
 from semkit.data.sample import Cases
 from semkit.errors import ModelError
 from semkit.estimation.incomplete import covariate_loglik
@@ -156,6 +167,7 @@ class Chunk:
         self._weights, tangent = cohorts.weights, self.form.tangent
         self.form.tangent = Summed(tangent.columns, tangent.border, tangent.pairs, weights=cohorts.weights)
         self.misfit = CohortMisfit(cohorts, self.form.moments, cases.origin)
+        self.block, self._cohorts, self._origin = block, cohorts, cases.origin
 
     @cached_property
     def _gram(self) -> Array:
@@ -169,6 +181,26 @@ class Chunk:
 
     def information(self) -> Array:
         return self.misfit.information(self.form.tangent)
+
+    def given(self, fixed: Mask) -> Moments:
+        """Each cohort's mean moments, given the fixed covariates (p,) that its rows have.
+
+        The mean is less the block's origin, and the covariance includes that of the rows' own means.
+        """
+        cohorts, (cov, mean, *_) = self._cohorts, self.form.moments
+        known, mean = 1.0 * (fixed & cohorts.seen), mean - self._origin
+        gains = solve_definite(plus_diagonal(cov * outer(known), 1 - known), cov * known[..., None]).mT
+        spread = 0.0 if cohorts.cov is None else gains @ cohorts.cov @ gains.mT
+        return Moments(cov - gains @ cov + spread, mean + times(gains, cohorts.mean - mean))
+
+    def information_given(self, fixed: Mask) -> Array:
+        """The curvature where the data are as expected.
+
+        Covariates may go with the times, as a cohort does.
+        """
+        cov, mean = self.given(fixed)[:2]
+        expected = CohortMisfit(self._cohorts._replace(mean=mean, cov=cov), self.form.moments, self._origin)
+        return expected.curvature(self.form.tangent) + self.form.bend(self.form.tangent.gram(expected.slope))
 
     def hessian(self) -> Array:
         return self.misfit.curvature(self.form.tangent) + self.form.bend(self._gram)
@@ -221,8 +253,16 @@ class VaryingPoint(MomentPoint):
         return np.reshape(means, batch + means[0].shape)
 
     @cached_property
-    def information(self) -> Arrow:
+    def steering(self) -> Arrow:
+        """The information that there would be if covariates were unrelated to the times."""
         return self.state.pull_square(self.shares * self._mean(Chunk.information))
+
+    @cached_property
+    def information(self) -> Arrow:
+        if not (fixed := self._varying.setting.fixed).any():
+            return self.steering
+        by_cell = self._mean(lambda chunk: chunk.information_given(fixed[chunk.block]))
+        return self.state.pull_square(self.shares * by_cell)
 
     @cached_property
     def hessian(self) -> Arrow:

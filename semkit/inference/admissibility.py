@@ -26,7 +26,12 @@ _HAIR = 1e-9  # The share of a variable's total variance that counts as none
 
 def is_proper(state: State) -> Mask:
     """Return (...): whether all variances and covariances are those of some population."""
-    return np.asarray(np.all([proper.all(-1) for *_, proper in _covariances(state)], axis=0))
+    return np.asarray(proper_blocks(state).all(-1))
+
+
+def proper_blocks(state: State) -> Mask:
+    """(..., G)"""
+    return np.asarray(np.all([proper for *_, proper in _covariances(state)], axis=0))
 
 
 def _covariances(state: State) -> Iterator[tuple[Array, Array, list[str], Mask]]:

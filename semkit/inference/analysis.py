@@ -162,11 +162,6 @@ class Analysis(ABC):
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         """Score any rows from the estimates and the sample's metadata alone: a saved fit has no cases."""
 
-    @property
-    def has_expected_information(self) -> bool:
-        """Whether the expected information is exact enough for score tests to use it by default."""
-        return True
-
     def candidates(self) -> Candidates:
         return Candidates(self.solution.structure)
 

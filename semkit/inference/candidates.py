@@ -5,7 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import batched, combinations, permutations, product
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
 from semkit.algebra.arrow import Curvature
+from semkit.algebra.dense import Array
 from semkit.estimation.objective import ModelPoint, Objective
 from semkit.graph.paths import Roles
 from semkit.graph.table import Parameter, ParameterTable, Status
@@ -109,6 +112,10 @@ class Candidates:
     def information(self, point: ModelPoint) -> Information:
         """`point` is the fit, in a freer model."""
         return Information(point.information)
+
+    def held(self, point: ModelPoint) -> Array:
+        """Return the normals (c, q') of the boundaries that the fit lies on, besides the user's bounds."""
+        return np.empty((0, len(point.theta)))
 
     def freer(self, freed: Sequence[int], added: Sequence[Parameter]) -> ParameterTable:
         """Rows `freed` have values of their own, `added` follow the rest, and no linear equality holds."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from semkit.algebra.dense import Array, correlation, diagonal, inverse, outer, unit_scale, where_true
 from semkit.errors import DataError, ModelError
+from semkit.inference.admissibility import proper_blocks
 from semkit.lisrel.structure import State
 from semkit.messages import listing
 
@@ -95,6 +96,7 @@ class Scales:
         self._variances = np.concatenate([diagonal(model.implied), diagonal(model.structural)])
         every = {factor: items_of(factor, self._indicators) for factor in self._indicators}
         self.has_factors, self.caveat = any(every.values()), model.caveat
+        self.is_proper = bool(proper_blocks(model.state)[model.block])
         self.items = {f: items for f, items in every.items() if items and f not in model.unscaled}
 
     def coefficients(self, factor: str) -> Coefficients:
@@ -112,7 +114,10 @@ class Scales:
         for name, formula in formulas.items():
             try:
                 self._require_order(items)
-                result.values[name] = formula()
+                value = formula()
+                if not (self.is_proper or name.startswith("alpha") or 0 <= value <= 1):
+                    raise ModelError("The improper solution puts the value outside 0 to 1.")
+                result.values[name] = value
             except (DataError, ModelError) as cause:
                 result.gaps[name] = str(cause)
         return result
@@ -120,7 +125,11 @@ class Scales:
     def reversed_items(self, factor: str) -> list[str]:
         """Name the items on the lighter side of the first principal component of the factor's items."""
         items = self.items[factor]
-        if self._of_kind(items, ["nominal"]) or np.isnan(implied := self._implied(items)).any():
+        if (
+            not self.is_proper
+            or self._of_kind(items, ["nominal"])
+            or np.isnan(implied := self._implied(items)).any()
+        ):
             return []
         component = np.linalg.eigh(correlation(implied))[1][:, -1]
         return [items[i] for i in where_true(component * np.sign(component.sum()) < -1e-8)]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from semkit.algebra.arrow import Covariance, Curvature
-from semkit.algebra.dense import Array, Index, Mask, unit_basis
+from semkit.algebra.dense import Array, Index, Mask, unit_basis, unit_scale
 from semkit.graph.table import Parameter
 from semkit.inference.analysis import Analysis
 from semkit.inference.candidates import Information
@@ -23,6 +23,7 @@ from semkit.inference.standardize import Standardizer
 from semkit.options import one_of
 
 _REDUNDANT = 1e-9  # The share of a direction's information below which the other parameters cover it
+_LEAK = 1e-6
 _ROUNDING = 1e-13
 # Of the complete information: more than a quadrature's error leaves along a mere rotation of the factors
 _TRACE = 1e-3
@@ -42,11 +43,16 @@ class _Metric(NamedTuple):
     fitted: Array  # (q', ·), the moves that the fitted model has
     solve: Callable[[Array], Array]  # Multiplies by the inverse of the curvature along those.
 
-    def net(self, directions: Array) -> tuple[Array, Array, Array]:
-        """Return what the fitted parameters cannot mimic, the curvature times it, and the gross curvature."""
-        gross = self.curvature @ directions
-        net = directions - self.fitted @ self.solve(self.fitted.T @ gross)
-        return net, self.curvature @ net, (directions * gross).sum(0)
+    def net(self, directions: Array, whole: Array | None = None) -> tuple[Array, Array, Array]:
+        """Return what the fitted parameters cannot mimic, the curvature times it, and the gross curvature.
+
+        That is of the directions, or of the `whole` ones if a part has been taken from them already.
+        """
+        pressed = self.curvature @ directions
+        net = directions - self.fitted @ self.solve(self.fitted.T @ pressed)
+        if whole is not None and whole is not directions:
+            directions, pressed = whole, self.curvature @ whole
+        return net, self.curvature @ net, (directions * pressed).sum(0)
 
 
 class Yardstick:
@@ -59,9 +65,10 @@ class Yardstick:
             self.size = analysis.sample.total
             if analysis.solution.discrepancy.likelihood is None:
                 self.shrinkage = solution.size / self.size  # As in lavaan, the slope is times (N - G)/N.
-        self.is_observed = not analysis.has_expected_information
-        if information is not None:
-            self.is_observed = one_of("expected", "observed")("information", information) == "observed"
+        kind = (
+            "expected" if information is None else one_of("expected", "observed")("information", information)
+        )
+        self.is_observed = kind == "observed"
 
     @cached_property
     def inverse_hessian(self) -> Covariance:
@@ -97,7 +104,12 @@ class Release:
 
     def joint(self, directions: Array) -> ChiSquare:
         """Test directions (q', r) together, scaled as in Satorra (2000) if the estimator calls for it."""
-        net, pressed, gross = self._expected.net(directions)
+        along, leaks = self._along_boundaries(directions)
+        if leaks.any():
+            _, singular, axes = np.linalg.svd(leaks)
+            open_moves = axes[int((singular > _LEAK).sum()) :].T * self._unit_steps(directions)[:, None]
+            directions, along = directions @ open_moves, along @ open_moves
+        net, pressed, gross = self._expected.net(along, directions)
         basis = net @ unit_basis(net.T @ pressed, gross)
         if (complete := self.information.complete) is not None:
             excess, vectors = np.linalg.eigh(basis.T @ (complete @ basis))
@@ -112,14 +124,15 @@ class Release:
 
     def singles(self, directions: Array) -> Singles:
         """Test each of the directions (q', r) alone."""
-        net, pressed, gross = self._expected.net(directions)
+        along, leaks = self._along_boundaries(directions)
+        net, pressed, gross = self._expected.net(along, directions)
         # Only the expected information vanishes along what is not identified.
         curvature = (net * pressed).sum(0)
-        is_new = curvature > _REDUNDANT * gross
+        is_new = (curvature > _REDUNDANT * gross) & (np.abs(leaks) < _LEAK).all(0)
         if (complete := self.information.complete) is not None:
             is_new &= curvature > _TRACE * (net * (complete @ net)).sum(0)
         if self._yardstick.is_observed:
-            net, pressed, _ = self._observed.net(directions)
+            net, pressed, _ = self._observed.net(along)
             curvature = (net * pressed).sum(0)
         slope, curvature = self._gradient @ net, np.where(is_new & (curvature > 0), curvature, np.nan)
         squares = self._yardstick.size * slope**2
@@ -127,6 +140,27 @@ class Release:
         if self._meat is not None:
             scaled = squares / np.where(np.isnan(curvature), np.nan, (net * (self._meat @ net)).sum(0))
         return Singles(squares / curvature, scaled, -slope / curvature, is_new)
+
+    def _along_boundaries(self, directions: Array) -> tuple[Array, Array]:
+        """Add the fitted moves that keep each direction on the boundaries that the fit lies on.
+
+        Also return how far (c, r) a unit step then still leaves them, as it must where two parameters on a
+        boundary are to differ. The slope across a boundary is not zero, and tests nothing.
+        """
+        if not len(normals := self._yardstick.candidates.held(self.point)):
+            return directions, np.zeros((0, directions.shape[1]))
+        normals = normals * unit_scale(((normals * self._units) ** 2).sum(1))[:, None]
+        fitted = self._fitted * self._unit_steps(self._fitted)
+        along = directions - fitted @ np.linalg.lstsq(normals @ fitted, normals @ directions, _LEAK)[0]
+        return along, normals @ along * self._unit_steps(directions)
+
+    @cached_property
+    def _units(self) -> Array:
+        return unit_scale(self.information.expected.diagonal())
+
+    def _unit_steps(self, directions: Array) -> Array:
+        """What gives each direction a length of 1 in standard units, (r,)."""
+        return unit_scale(((directions / self._units[:, None]) ** 2).sum(0))
 
     @cached_property
     def information(self) -> Information:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from semkit.algebra.dense import Array, outer, plus_diagonal, solve_definite, times
+from semkit.algebra.dense import Array, outer
 from semkit.data.sample import Cases
 from semkit.estimation.setting import Setting
 from semkit.estimation.varying import Chunk, single_rows
@@ -38,9 +38,7 @@ class VaryingRows:
 
     def moments(self, group: int, cases: Cases) -> RowMoments:
         """They are conditional on the fixed covariates that a row has, which may go with its times."""
-        cov, mean = self._chunk(group, cases).form.moments[:2]
+        cov, mean = self._chunk(group, cases).given(self.setting.fixed[group])[:2]
         values = cases.values.T + cases.origin
-        given = 1.0 * (self.setting.fixed[group] & ~np.isnan(values))
-        gains = solve_definite(plus_diagonal(cov * outer(given), 1 - given), cov * given[..., None]).mT
-        mean = mean + times(gains, np.nan_to_num(values - mean))
-        return RowMoments(values, np.where(given, values, mean), (cov - gains @ cov) * outer(1 - given))
+        given = self.setting.fixed[group] & ~np.isnan(values)
+        return RowMoments(values, np.where(given, values, mean + cases.origin), cov * outer(1.0 - given))

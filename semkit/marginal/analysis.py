@@ -79,7 +79,8 @@ class MarginalAnalysis(Analysis):
 
     @property
     def is_proper(self) -> bool:
-        return super().is_proper and not self.runaways
+        is_steepest = any(edge.kind == "slope" for _, edge in self.solution.edges)
+        return super().is_proper and not (self.runaways or is_steepest)
 
     @property
     def runaways(self) -> Sequence[int]:
@@ -112,7 +113,7 @@ class MarginalAnalysis(Analysis):
         return LinkedRows(self.fitted_model, max(self.solution.check.shift, CONVERGED))
 
     def candidates(self) -> LinkedCandidates:
-        return LinkedCandidates(self.solution.structure, self.fitted_model)
+        return LinkedCandidates(self.solution.structure, self.fitted_model, self.solution.edges)
 
     def objective_of(self, table: ParameterTable) -> MarginalObjective:
         fitted = self.solution.objective
@@ -123,8 +124,15 @@ class MarginalAnalysis(Analysis):
         parts = super().sandwich_in(objective, theta)
         point = cast(MarginalPoint, parts.solution.point)
         for stratum, reduced in zip(point.objective.strata, point.reduced, strict=True):
-            if not (reduced.flat[:, stratum.plan.places.pivots] > 0).all():
-                raise ModelError(f"That needs an integral over what has no variance in this fit. {COMPARE}")
+            formula, pivots = stratum.plan.formula, reduced.flat[:, stratum.plan.places.pivots]
+            on_axes = reduced.structural[:, list(formula.axes), formula.first_axis :][
+                ..., : len(formula.axes)
+            ]
+            if not (pivots > 1e-10 * (on_axes**2).sum(-1)).all():
+                raise ModelError(
+                    f"That needs an integral over {listing(stratum.plan.axes)}, of which one has no variance "
+                    f"of its own in this fit. {COMPARE}"
+                )
         return parts
 
     def refit(self, sample: Sample) -> Self:

@@ -7,6 +7,7 @@ from functools import cached_property
 import networkx as nx
 import numpy as np
 
+from semkit.algebra.dense import Array
 from semkit.errors import ModelError
 from semkit.estimation.objective import ModelPoint, Objective
 from semkit.graph.paths import Roles, arrow
@@ -17,6 +18,7 @@ from semkit.marginal.fitted.frozen import path_network
 from semkit.marginal.fitted.model import FittedModel
 from semkit.marginal.likelihood.objective import MarginalObjective, MarginalPoint
 from semkit.marginal.likelihood.strata import mediators
+from semkit.marginal.solving.edges import Edge, Gauges, edges_of
 from semkit.marginal.statements import by_category, why_meaningless
 from semkit.syntax.statements import Key, Syntax
 
@@ -26,6 +28,7 @@ COMPARE = "Fit the freer model, and compare the two."
 @dataclass(frozen=True, eq=False)
 class LinkedCandidates(Candidates):
     fit: FittedModel
+    edges: Sequence[tuple[int, Edge]]  # Those that the fit lies on, with their blocks
 
     otherwise = "Under a link, items have no residual covariances: see residuals()."
 
@@ -33,7 +36,19 @@ class LinkedCandidates(Candidates):
         assert isinstance(point, MarginalPoint)
         freer = point.objective
         on_drawn = self.fit.roughly_on(freer.structure, self.fit.drawn(freer.depth))(point.theta)
-        return Information(on_drawn.information, on_drawn.complete)
+        # Where the data are complete, their curvature varies far less than their scores, or not at all.
+        is_complete = (
+            not freer.depth and freer.classes == 1 and self._incomplete <= self.fit.frozen.families.keys()
+        )
+        return Information(on_drawn.complete if is_complete else on_drawn.information, on_drawn.complete)
+
+    def held(self, point: ModelPoint) -> Array:
+        """In every block, since only one of those that share an edge is listed as held."""
+        assert isinstance(point, MarginalPoint)
+        if not (kinds := {(edge.kind, edge.name) for _, edge in self.edges}):
+            return super().held(point)
+        gauges = Gauges(point, lambda plan, flat: (e for e in edges_of(plan, flat) if e[:2] in kinds))
+        return gauges.normals(point)
 
     @cached_property
     def lines(self) -> dict[str, Family]:

@@ -95,7 +95,7 @@ class MarkovAnalysis(MixtureAnalysis):
         return ChainRows(self.fitted_model, CONVERGED)
 
     def candidates(self) -> StateCandidates:
-        return StateCandidates(self.solution.structure, self.fitted_model)
+        return StateCandidates(self.solution.structure, self.fitted_model, self.solution.edges)
 
     def replay(self) -> Replay:
         objective = self._point.objective

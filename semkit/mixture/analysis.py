@@ -81,7 +81,7 @@ class MixtureAnalysis(MarginalAnalysis):
         return bivariate_residuals(self)
 
     def candidates(self) -> ClassCandidates:
-        return ClassCandidates(self.solution.structure, self.fitted_model)
+        return ClassCandidates(self.solution.structure, self.fitted_model, self.solution.edges)
 
     def replay(self) -> Replay:
         return Replay.of(self)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import pandas as pd
 
-from semkit.algebra.dense import Array, diagonal
+from semkit.algebra.dense import Array, diagonal, outer
 from semkit.errors import ModelError, SemkitWarning
 from semkit.inference import residuals
 from semkit.inference.analysis import Analysis
@@ -15,7 +15,7 @@ from semkit.inference.row_residuals import RowModel, RowResiduals
 from semkit.lisrel.moments import Moments
 from semkit.results.tables import marked
 
-_AS_NUMBERS = "of ordered categories as 0, 1, 2, ..., and of each nominal one as 0 or 1"
+_AS_NUMBERS = "Ordered categories count as 0, 1, 2, ..., and each nominal one as 0 or 1."
 _GAPS = (
     "Each residual is over the rows that have its variables, so it also reflects who answered, unless values "
     "are missing completely at random. modification_indices() does not."
@@ -92,6 +92,11 @@ def row_residual_moments(analysis: Analysis, model: RowModel, kind: str, group: 
     kind, rows = residuals.read_kind(kind), RowResiduals(model, analysis.sample, group)
     if kind in residuals.DIFFERENCES:
         cov, mean = residuals.DIFFERENCES[kind](*rows.moments)[:2]
+        if kind != "raw":  # A category that a group never uses has no unit.
+            units = np.where(
+                diagonal(rows.moments[0].cov) > 1e-14 * diagonal(rows.moments[1].cov), 1.0, np.nan
+            )
+            cov, mean = cov * outer(units), mean * units
     else:
         is_robust = analysis.options.test != "standard"
         cov, mean = rows.z_scores(analysis.solution, is_robust, of_residuals=kind == "standardized")[:2]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from semkit.algebra.dense import Array, Mask, diagonal
+from semkit.algebra.dense import Array, Mask, correlation, diagonal, outer
 from semkit.data.sample import Cases, Sample
 from semkit.data.saturated import saturated_moments
 from semkit.errors import DataError
@@ -80,6 +80,14 @@ class RowMoments:
         return among(cov * pairs / np.where(pairs > 1, pairs - 1, np.nan), names, items)
 
     def of_responses(self, items: Sequence[str]) -> Array:
+        """The correlations among normal items are what they would be without the others."""
+        cov, normal = self._together(items), [name for name in items if name not in self.linked]
+        if 1 < len(normal) < len(items):
+            own = np.ix_(*2 * [[items.index(name) for name in normal]])
+            cov[own] = correlation(self.of_scores(normal)) * outer(np.sqrt(diagonal(cov[own])))
+        return cov
+
+    def _together(self, items: Sequence[str]) -> Array:
         if self.sample.categories.keys().isdisjoint(items):
             return self.of_scores(items)
         values = self._cases.values[[self.sample.variables.index(name) for name in items]]

@@ -12,7 +12,7 @@ from semkit.data.frames import resummarised
 from semkit.data.sample import Sample
 from semkit.errors import DataError, IdentificationError, ModelError
 from semkit.estimation.signs import aligned
-from semkit.estimation.solve import search_from
+from semkit.estimation.solve import SHORT_RUN, search_from
 from semkit.graph.levels import Slope
 from semkit.graph.table import ParameterTable
 from semkit.inference.analysis import Analysis, on_first_use
@@ -24,6 +24,7 @@ from semkit.lisrel.moments import Moments
 from semkit.messages import Problem, Section, WriteUp, listing
 from semkit.results.formats import rounded
 from semkit.twolevel.assembly import by_level, compiled, moments_offered, objective_for, unrestricted_fit
+from semkit.twolevel.candidates import LevelCandidates
 from semkit.twolevel.likelihood import Posterior
 from semkit.twolevel.measures import ratio_test, tested_measures
 from semkit.twolevel.objective import LevelObjective, LevelPoint
@@ -122,9 +123,8 @@ class LevelAnalysis(Analysis):
     def score_rows(self, rows: CodedRows, request: Request) -> Scores:
         return level_scores(self.state, self.slopes, rows, request)
 
-    @property
-    def has_expected_information(self) -> bool:
-        return not self.slopes
+    def candidates(self) -> LevelCandidates:
+        return LevelCandidates(self.solution.structure, self.slopes)
 
     def objective_of(self, table: ParameterTable) -> LevelObjective:
         assert isinstance(self.solution.objective, LevelObjective)
@@ -141,7 +141,7 @@ class LevelAnalysis(Analysis):
         if not solution.converged:
             moments = moments_offered(sample, data, self.slopes)
             with suppress(IdentificationError, ModelError):
-                solution, _ = solved(objective, self.slopes, moments, self.options.max_iter)
+                solution, _ = solved(objective, self.slopes, moments, min(self.options.max_iter, SHORT_RUN))
         solution = replace(solution, point=aligned(objective, solution.point, self.state))
         return LevelAnalysis(replace(self.setting, sample=sample), solution, (), data, best, self.slopes)
 

@@ -85,7 +85,10 @@ class Hypotheses(View):
             else:
                 joint, names, singles = addition_tests(yardstick, _text(add, "add"))
         if not joint.df:
-            raise ModelError(f"Without {listing(names)} held, the model is not identified. There is no test.")
+            raise ModelError(
+                f"There is no test of {listing(names)}: the freer model is not identified, or the fit lies "
+                "on its boundary."
+            )
         if np.isnan(joint.statistic):
             warnings.warn(
                 f"There is no joint test of {listing(names)}. {NOT_POSITIVE}", SemkitWarning, stacklevel=2

@@ -14,6 +14,11 @@ from semkit.options import one_of
 from semkit.sum_scores.families import measurement_of
 from semkit.views.base import BlockChoice, View
 
+_IMPROPER = (
+    "The solution has a negative variance or an impossible correlation here, so omega and AVE are no shares "
+    "of a variance. See fit.problems, and mend the model first."
+)
+
 
 class Reliability(View):
     def reliability(self, **block: Unpack[BlockChoice]) -> pd.DataFrame:
@@ -36,7 +41,8 @@ class Reliability(View):
                 SemkitWarning,
                 stacklevel=2,
             )
-        if notes := "\n".join([*_explained_gaps(rows), scales.caveat]).strip():
+        caveats = [*_explained_gaps(rows), scales.caveat, "" if scales.is_proper else _IMPROPER]
+        if notes := "\n".join(filter(None, caveats)):
             warnings.warn(notes, SemkitWarning, stacklevel=2)
         return pd.DataFrame([row.values for row in rows.values()], list(rows))
 

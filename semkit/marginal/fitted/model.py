@@ -4,13 +4,14 @@ The expected information has no closed form under links, so it is averaged over 
 would be cheaper, but tests that rest on their Hessian or their own scores reject a true model far too often.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from semkit.algebra.dense import Array, Index
-from semkit.data.sample import Cases
+from semkit.data.sample import Cases, Sample
 from semkit.lisrel.structure import Structure
 from semkit.marginal.fitted.frozen import Frozen
 from semkit.marginal.fitted.simulation import drawn_like
@@ -19,6 +20,8 @@ from semkit.marginal.likelihood.objective import MarginalObjective, MarginalPoin
 from semkit.marginal.likelihood.strata import strata_of
 
 _ROWS = (80_000, 40_000, 20_000, 10_000)  # By the depth of the integrals, each of which multiplies the cost
+_EVENTS = 2_000  # Drawn answers other than a variable's commonest
+_MOST_TIMES, _MOST_VALUES = 8, 2**24
 _LEAST_ROWS = 4_000  # In a group
 
 
@@ -44,17 +47,30 @@ class FittedModel:
     def drawn(self, depth: int) -> list[Cases]:
         """Return many rows of each group, with its covariates, gaps and total weight. The seed is fixed."""
         sample, generator = self.frozen.sample, np.random.default_rng(0)
-        result = []
+        result, total = [], _rows_to_draw(sample, self.frozen.families, depth)
         for group, (cases, size) in enumerate(zip(sample.cases, sample.nobs, strict=True)):
-            count = max(round(_ROWS[min(depth, len(_ROWS) - 1)] * size / sample.total), _LEAST_ROWS)
-            rows = _in_proportion(cases, count)
+            count = max(round(total * size / sample.total), _LEAST_ROWS)
+            rows = _in_proportion(cases, count, generator)
             drawn = self.draw(group, rows, generator)
             values = np.where(np.isnan(cases.values[:, rows]), np.nan, [drawn[x] for x in sample.variables])
             result.append(Cases(values, np.zeros(len(values)), np.full(count, size / count)))
         return result
 
 
-def _in_proportion(cases: Cases, count: int) -> Index:
-    """Repeat each row as nearly by its weight as can be."""
-    ends = np.cumsum(np.ones(cases.values.shape[1]) if cases.weights is None else cases.weights)
-    return np.asarray(np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count)))
+def _rows_to_draw(sample: Sample, linked: Collection[str], depth: int) -> float:
+    """More than usual for a large sample, whose small parts can be tested too, and for a rare outcome."""
+    usual, wanted = _ROWS[min(depth, len(_ROWS) - 1)], sample.total
+    for i in (i for i, name in enumerate(sample.variables) if name in linked):
+        counts = pd.Series(np.concatenate([cases.values[i] for cases in sample.cases])).value_counts()
+        wanted = max(wanted, _EVENTS * counts.sum() / max(counts.sum() - counts.max(), 1))
+    return max(usual, min(wanted, _MOST_TIMES * usual, _MOST_VALUES / len(sample.variables)))
+
+
+def _in_proportion(cases: Cases, count: int, generator: np.random.Generator) -> Index:
+    """Repeat each row as nearly by its weight as can be.
+
+    Their order is shuffled, since it may be periodic.
+    """
+    order = generator.permutation(cases.values.shape[1])
+    ends = np.cumsum(np.ones(len(order)) if cases.weights is None else cases.weights[order])
+    return np.sort(order[np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))])

@@ -17,18 +17,26 @@ class Axes(NamedTuple):
     idle: Array  # (C, d)
 
 
-def choose_axes(cov: Array, effects: Array, needs: Mask, is_latent: Mask) -> Axes:
+def choose_axes(cov: Array, effects: Array, needs: Mask, is_latent: Mask, parents: Mask) -> Axes:
     """Return axes that determine the structural variables which each of t terms needs, (t, m).
 
-    `cov` and `effects` (C, m, m) are at arbitrary values. The needed variables themselves always serve. Their
-    latent causes may serve better: given a general factor, specific ones are integrated one at a time.
+    `cov` and `effects` (C, m, m) are at arbitrary values. The needed variables serve, with their `parents`
+    (m, m) in place of those that have no error. Their latent causes may serve better: given a general factor,
+    specific ones are integrated one at a time. A variable without error is an axis only if that saves a
+    dimension, because its variance vanishes where its slopes do.
     """
     needed = any_along(needs, 0)
     reached = 1.0 * needs @ (np.abs(effects) > NEGLIGIBLE).any(0) > 0  # (t, m)
     ranked = np.lexsort((-reached.sum(0), ~is_latent)).tolist()
-    causes = needed | (any_along(reached, 0) & is_latent)
-    candidates = [_swept(cov, [i for i in ranked if chosen[i]]) for chosen in (causes, needed)]
-    return min(candidates, key=lambda axes: _cost(1.0 * needs @ axes.reach > 0))
+    nearest = (needed & ~any_along(parents, 1)) | any_along(parents[needed], 0)
+    causes = nearest | (any_along(reached, 0) & is_latent)
+    *regular, own = (_swept(cov, [i for i in ranked if chosen[i]]) for chosen in (causes, nearest, needed))
+
+    def paths(axes: Axes) -> list[tuple[int, ...]]:
+        return _integrals(1.0 * needs @ axes.reach > 0)
+
+    best = min(regular, key=lambda axes: sum(_POINTS ** len(path) for path in paths(axes)))
+    return min(best, own, key=lambda axes: max(map(len, paths(axes)), default=0))
 
 
 def _swept(cov: Array, order: Sequence[int]) -> Axes:
@@ -46,10 +54,11 @@ def _swept(cov: Array, order: Sequence[int]) -> Axes:
     return Axes(tuple(nodes), reach, np.reshape(idle, (len(nodes), len(cov))).T)
 
 
-def _cost(uses: Mask) -> int:
+def _integrals(uses: Mask) -> list[tuple[int, ...]]:
+    """The path of each axis, and of each term that uses some."""
     sets = [np.flatnonzero(row).tolist() for row in uses]
     paths = elimination_paths(sets, uses.shape[1])
-    return sum(_POINTS ** len(path) for path in [*paths, *(paths[max(axes)] for axes in sets if axes)])
+    return [*paths, *(paths[max(axes)] for axes in sets if axes)]
 
 
 def elimination_paths(sets: Iterable[Collection[int]], count: int) -> list[tuple[int, ...]]:

@@ -149,7 +149,10 @@ def _formula(
     for parts in products.values():
         needs.append(nodes[[wiring.node(part) for part in parts if part not in wiring.inputs]].any(0))
     is_latent = np.array([name in latent for name in structural], dtype=bool)
-    axes = choose_axes(cov, effects, np.array(needs, bool).reshape(len(needs), len(structural)), is_latent)
+    is_errorless = np.array([name in wiring.errorless for name in structural], dtype=bool)
+    parents = any_along(wiring.paths()(slots).value != 0, 0) & ~nodes & is_errorless[:, None]
+    wanted = np.array(needs, bool).reshape(len(needs), len(structural))
+    axes = choose_axes(cov, effects, wanted, is_latent, parents)
     driven = any_along(np.abs(effects @ wiring.drive(1 + inputs)(slots).value) > NEGLIGIBLE, 0)[:, 1:]
     supports = [{(), *((i,) for i in where_true(row))} for row in np.hstack([driven, axes.reach])]
     reaches = any_along(np.abs(effects) > NEGLIGIBLE, 0)

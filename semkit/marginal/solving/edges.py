@@ -75,7 +75,7 @@ class Edges(Gauges):
     """
 
     def __init__(self, start: MarginalPoint) -> None:
-        super().__init__(start, _edges)
+        super().__init__(start, edges_of)
         # How far beyond an edge is harmless
         self.slack = np.array([0.05 * abs(edge.floor) for _, edge in self.listed])
         self.levels = Gauges(start, _levels)
@@ -115,7 +115,7 @@ def _moves(edge: Edge, plan: Plan) -> bool:
     return bool(plan.moves[edge.place] or (edge.less >= 0 and plan.moves[edge.less]))
 
 
-def _edges(plan: Plan, flat: Array) -> Iterator[Edge]:
+def edges_of(plan: Plan, flat: Array) -> Iterator[Edge]:
     places = plan.places
     for name, place in zip(plan.axes, places.pivots.tolist(), strict=True):
         yield Edge("variance", name, place, _LEAST_SHARE * flat[place])
