@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, TypeIs, Unpack
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from semkit.inference.analysis import Analysis
 from semkit.messages import counted, listing, suggestion
 from semkit.model import Model
 from semkit.options import flag
-from semkit.simulating.clusters import read_sizes
+from semkit.simulating.clusters import MOST_ROWS, read_sizes
 from semkit.simulating.fitted import fitted_levels, fitted_population
 from semkit.simulating.shapes import cubics
 from semkit.simulating.source import Source
@@ -61,9 +61,11 @@ class Simulator:
                     f"n names {listing(given)}, but the groups are {listing(wanted) or 'none'}."
                 )
             n = [given[label] for label in wanted]
-        sizes: list[Any] = list(n) if isinstance(n, Sized) else [n] * groups
-        if not all(is_whole(size) and size > 0 for size in sizes):
-            raise OptionError(f"n must be a whole number of rows, or one for each group, not {n!r}.")
+        sizes: list[Any] = list(n) if _is_by_group(n) else [n] * groups
+        if not all(is_whole(size) and 0 < size <= MOST_ROWS for size in sizes):
+            raise OptionError(
+                f"n must be a whole number of rows from 1 to {MOST_ROWS:,}, or one for each group, not {n!r}."
+            )
         if len(sizes) != groups:
             raise OptionError(f"n gives {counted(len(sizes), 'size')} for {counted(groups, 'group')}.")
         return list(map(int, sizes))
@@ -74,9 +76,16 @@ class Simulator:
             frame[name] = frame[name].mask(self.source.gaps(frame, name, rate, generator))
         return frame
 
-    def ideal(self, size: int) -> pd.DataFrame:
-        """Return complete, normal rows that are as like the population as can be."""
-        return self.source.ideal(self.sizes(size), np.random.default_rng(0))
+    def ideal(self, size: int, transformed: Collection[str] = ()) -> pd.DataFrame:
+        """Return complete rows that are as like the population as can be.
+
+        Shapes change no covariance until a drawn variable is `transformed`, by the population or by the model
+        that is to be fitted. Then the rows are simply drawn.
+        """
+        source, sizes, generator = self.source, self.sizes(size), np.random.default_rng(0)
+        if self.cubics is not None and source.transformed.union(transformed) - source.fixed:
+            return source.draw(sizes, generator, self.cubics)
+        return source.ideal(sizes, generator)
 
 
 def simulate(
@@ -95,10 +104,13 @@ def simulate(
 def simulator_of(model: ModelLike | Fit, n: Sizes, options: Mapping[str, Any]) -> Simulator:
     require_known(options, SimulationOptions.__annotations__, "A simulation")
     source = _of_fit(model._analysis, options) if isinstance(model, Fit) else _of_text(model, n, options)
-    skewness, kurtosis = (
-        _by_variable(x, options.get(x, 0.0), source.shown) for x in ("skewness", "kurtosis")
-    )
-    rates = _by_variable("missing_rate", options.get("missing_rate", 0.0), source.shown, source.needed)
+    skewness, kurtosis = (_by_variable(x, options, source, source.fixed) for x in ("skewness", "kurtosis"))
+    if fixed := [name for name in skewness | kurtosis if name in source.fixed]:
+        raise OptionError(
+            f"Fixed covariates keep their fitted values, so {listing(fixed)} can take no skewness or "
+            "kurtosis. Name only the other variables, or fit with fixed_x=False."
+        )
+    rates = _by_variable("missing_rate", options, source, source.needed)
     if not all(0 <= rate < 1 for rate in rates.values()):
         raise OptionError("missing_rate is the chance that a value is deleted: at least 0, and below 1.")
     shape = [np.array([given.get(name, 0.0) for name in source.variables]) for given in (skewness, kurtosis)]
@@ -122,9 +134,7 @@ def _of_fit(analysis: Analysis, options: Mapping[str, Any]) -> Source:
 
 def _of_text(model: ModelLike, n: Sizes, options: Mapping[str, Any]) -> Source:
     syntax = (model if isinstance(model, Model) else Model(model)).syntax
-    groups = (
-        len(n) if isinstance(n, Sized) else max(len(statement.settings) for statement in syntax.statements)
-    )
+    groups = len(n) if _is_by_group(n) else max(len(statement.settings) for statement in syntax.statements)
     labels: Sequence[Hashable] = block_labels(syntax) or range(1, groups + 1)
     labels = list(n) if isinstance(n, Mapping) else labels if len(labels) > 1 else ()
     if "group" in options and not (labels and isinstance(options["group"], str)):
@@ -145,6 +155,11 @@ def _of_text(model: ModelLike, n: Sizes, options: Mapping[str, Any]) -> Source:
     return stated_levels(syntax, labels, column, standardized, cluster, read_sizes(options["cluster_size"]))
 
 
+def _is_by_group(n: object) -> TypeIs[Collection[Any]]:
+    """Neither a string nor an array without axes is."""
+    return isinstance(n, Sized) and pd.api.types.is_list_like(n)
+
+
 def _refuse_clusters(options: Mapping[str, Any]) -> None:
     for name in sorted(options.keys() & {"cluster", "cluster_size"}):
         raise OptionError(
@@ -153,11 +168,17 @@ def _refuse_clusters(options: Mapping[str, Any]) -> None:
 
 
 def _by_variable(
-    option: str, value: Any, variables: Sequence[str], spared: Collection[str] = ()
+    option: str, options: Mapping[str, Any], source: Source, spared: Collection[str]
 ) -> dict[str, float]:
     """Return the values that are not zero. A single value is for all variables but those spared."""
+    value, variables = options.get(option, 0.0), source.shown
     given = value if isinstance(value, Mapping) else {name: value for name in variables if name not in spared}
     for name, number in given.items():
+        if name in source.needed and name not in source.variables:
+            raise OptionError(
+                f"{option} names {name!r}, which data() reads, so it keeps its fitted values. Remove it "
+                f"from {option}."
+            )
         if name not in variables:
             advice = suggestion(str(name), variables, f"Its variables are {listing(variables)}.")
             raise OptionError(f"{option} names {name!r}, which the model does not observe. {advice}")

@@ -1,11 +1,12 @@
 """Simulation and power for two-level models."""
 
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 import semkit
 
@@ -83,6 +84,21 @@ def test_power_of_a_cluster_trial_matches_the_t_test_of_cluster_means():
             [4, 8],
             [0.2, 1, 0.7, 0.3, 0, 0.5, 1, 0.1, 0.3, 0],
         ),
+        (
+            levels('y ~ 0.3*x + 0.4*v + rv("s")*x:v', "y ~~ 0.2*y; s ~ 0.5*1; s ~~ 0.1*s"),
+            levels('y ~ x + v + rv("s")*x:v', "y ~~ y"),
+            10,
+            [0.3, 0.4, 1, 0.2, 0.1, 0, 0.5],
+        ),
+        (  # Covariates with means of their own, and a mediator
+            levels(
+                'm ~ rv("s")*x + 0.3*v + 0.2*x:v; y ~ 0.6*m; x ~ 1*1',
+                "s ~ 0.5*1 + 0.25*w; s ~~ 0.1*s; m ~~ 0.3*m; w ~ 2*1",
+            ),
+            levels('m ~ rv("s")*x + v + x:v; y ~ m', "s ~ w; m ~~ m"),
+            10,
+            [0.3, 0.2, 0.6, 1, 1, 0, 0.25, 0.3, 0.1, 0, 0.5],
+        ),
     ],
 )
 def test_population_values_are_exact(population, model, sizes, expected):
@@ -97,16 +113,117 @@ def test_a_model_of_one_level_is_fitted_with_the_clusters():
     assert table["se"][0] == pytest.approx(np.sqrt((0.2 + 0.8 / 10) / 100), rel=0.08)
 
 
-def test_a_fit_keeps_its_design_and_is_its_own_truth():
+def test_large_clusters_need_little_memory():
+    tracemalloc.start()
+    table = semkit.power(TRIAL, 50_000, levels("y ~~ y", "y ~ w"), cluster_size=5000, replications=2, seed=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert table["population"].tolist() == pytest.approx([0.8, 0.15, 0.2, 2], abs=2e-5)
+    assert peak < 8 * 5000**2 / 4  # A quarter of a matrix with a row and a column for each pupil
+
+
+def true_values(fit, model, **options):
+    return semkit.power(fit, 600, model, replications=2, seed=1, **options)["population"].to_numpy()
+
+
+@pytest.fixture(scope="module")
+def contextual():
+    """A fit whose w is the cluster mean of x, and x as (clusters, rows)."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(60, 1)) + 0.5 * random.exponential(size=(60, 5))
+    w = x.mean(1, keepdims=True) + 0 * x
+    y = 0.3 * x + 0.5 * w + random.normal(size=x.shape) + 0.7 * random.normal(size=(60, 1))
+    data = pd.DataFrame({"c": np.arange(60).repeat(5), "x": x.ravel(), "w": w.ravel(), "y": y.ravel()})
+    return semkit.sem(levels("y ~ x", "y ~ w"), data, cluster="c"), x
+
+
+def test_another_model_is_true_to_the_fits_covariates(contextual):
+    fit, x = contextual
+    b, within, g, between, a = fit.estimates().query("se > 0")["est"]
+    w = x.mean(1, keepdims=True)
+    mean = a + b * x + g * w
+
+    def expected_deviance(theta):
+        slope, own, shared, intercept = theta
+        cov, gaps = own * np.eye(5) + shared, mean - intercept - slope * x
+        squares = within * np.eye(5) + between + gaps.T @ gaps / 60
+        return np.linalg.slogdet(cov)[1] + np.trace(np.linalg.solve(cov, squares))
+
+    without_w = optimize.minimize(expected_deviance, [b, within, between, a], tol=1e-9).x
+    without_x = [within + b**2 * x.var(1, ddof=1).mean(), b + g]
+    assert true_values(fit, levels("y ~ x", "y ~~ y")) == pytest.approx(without_w, abs=1e-4)
+    assert true_values(fit, levels("y ~~ y", "y ~ w"))[:2] == pytest.approx(without_x, abs=1e-4)
+    assert true_values(fit, "y ~ x")[0] == pytest.approx(np.polyfit(x.ravel(), mean.ravel(), 1)[0], abs=1e-4)
+    # The latent mean of x varies less than w does.
+    latent = w.var() - x.var(1, ddof=1).mean() / 5
+    split = true_values(fit, levels("y ~ x", "y ~ x"))
+    assert split[[0, 2]] == pytest.approx([b, b + g * w.var() / latent], abs=1e-4)
+
+
+def test_a_fit_too_large_to_take_whole_is_still_exact_for_a_correct_model(contextual, monkeypatch):
+    monkeypatch.setattr("semkit.simulating.levels._MOST_ROWS", 600)
+    monkeypatch.setattr("semkit.simulating.clusters._ENOUGH_CLUSTERS", 20)
+    fit, _ = contextual
+
+    found = true_values(fit, levels("y ~ x + x:w", "y ~ w"), cluster_size=12)
+
+    assert found == pytest.approx(np.insert(fit.estimates().query("se > 0")["est"], 1, 0), abs=1e-4)
+
+
+def test_shapes_leave_a_fits_covariates_and_go_to_the_residuals(contextual):
+    fit, x = contextual
+    b, within, g, between, a = fit.estimates().query("se > 0")["est"]
+
+    data = semkit.simulate(fit, 300_000, seed=1, skewness=1, kurtosis=2)
+
+    np.testing.assert_allclose(np.sort(data["x"])[::1000], np.sort(x, None), atol=1e-12)
+    np.testing.assert_allclose(data.groupby("c")["x"].transform("mean"), data["w"], atol=1e-12)
+    residual = data["y"] - a - b * data["x"] - g * data["w"]
+    assert residual.var() == pytest.approx(within + between, rel=0.015)
+    assert residual.skew() == pytest.approx(
+        (within**1.5 + between**1.5) / (within + between) ** 1.5, abs=0.03
+    )
+    with pytest.raises(semkit.OptionError, match="so w can take no skewness"):
+        semkit.simulate(fit, 300, skewness={"w": 0.5})
+
+
+@pytest.fixture(scope="module")
+def sleep():
     long = semkit.datasets.load("sleepstudy").melt("subject", var_name="day", value_name="y")
     long["day"] = long["day"].str.removeprefix("d").astype(int)
-    fit = semkit.sem(levels('y ~ rv("s")*day', "y ~~ s"), long, cluster="subject")
+    return semkit.sem(levels('y ~ rv("s")*day', "y ~~ s"), long, cluster="subject")
 
-    data = semkit.simulate(fit, 400, seed=1, missing_rate=0.1)
-    table = semkit.power(fit, 300, replications=3, seed=1, estimator="MLR", missing_rate=0.1)
+
+def test_a_random_intercept_takes_up_the_slopes(sleep):
+    """The design is balanced, so the smaller model's true values are the data's analysis of variance."""
+    y, day = semkit.datasets.load("sleepstudy").drop(columns="subject").to_numpy(), np.arange(10)
+    slope, intercept = np.polyfit(day, y.mean(0), 1)
+    within = (y - slope * day).var(1, ddof=1).mean()
+
+    expected = [slope, within, y.mean(1).var() - within / 10, intercept]
+    assert true_values(sleep, levels("y ~ day", "y ~~ y")) == pytest.approx(expected, rel=1e-5)
+
+
+def test_power_refuses_gaps_in_the_covariate_of_a_random_slope(sleep):
+    for model in (None, levels('y ~ rv("s")*day', "y ~~ y")):
+        with pytest.raises(semkit.OptionError, match=r"missing_rate .* cannot be fitted without"):
+            semkit.power(sleep, 300, model, missing_rate={"day": 0.1})
+    table = semkit.power(sleep, 300, replications=2, seed=1, missing_rate={"day": 0.1}, missing="listwise")
+    assert not table["failed"].any()
+
+
+def test_power_refuses_two_levels_for_independent_rows():
+    with pytest.raises(semkit.OptionError, match="Give the population level: blocks"):
+        semkit.power("y ~ 1*x", 100, levels("y ~ x", "y ~~ y"))
+
+
+def test_a_fit_keeps_its_design_and_is_its_own_truth(sleep):
+    data = semkit.simulate(sleep, 400, seed=1, missing_rate=0.1)
+    table = semkit.power(sleep, 300, replications=3, seed=1, estimator="MLR", missing_rate=0.1)
 
     assert data.groupby("subject")["day"].apply(sorted).tolist() == [list(range(10))] * 40
-    assert table["population"].tolist() == fit.estimates().query("se > 0")["est"].tolist()
+    assert table["population"].tolist() == sleep.estimates().query("se > 0")["est"].tolist()
 
 
 def test_data_from_a_fit_give_its_estimates_back():
@@ -161,6 +278,12 @@ def test_a_loaded_fit_simulates_what_its_file_determines(tmp_path):
     [
         (TRIAL, {}, "pass cluster_size="),
         (TRIAL, {"cluster_size": 2.5}, "cluster_size must be"),
+        (TRIAL, {"cluster_size": 10**30}, "cluster_size must be"),
+        (
+            levels('y ~ rv("s")*x', "s ~ 0.7*1"),
+            {"cluster_size": 2, "standardized": True},
+            "With random slopes in level 1.*residual variance of y",
+        ),
         (TRIAL, {"cluster_size": [15, 15]}, "n counts rows"),
         (TRIAL, {"cluster_size": 2, "cluster": "w"}, "Another column is named w"),
         ("y ~ 1*x", {"cluster_size": 2}, "rows are independent"),

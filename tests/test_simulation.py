@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import optimize, stats
 
 import semkit
 from semkit.simulation import simulator_of
@@ -167,6 +167,77 @@ def test_population_values_are_exact_with_thresholds_and_products(monkeypatch):
     assert product["population"][:4].tolist() == pytest.approx([0.5, 0.2, 0.3, 0.4], abs=1e-5)
 
 
+def true_values(population, model, **options):
+    return semkit.power(population, 500, model, replications=2, seed=1, **options)["population"].to_numpy()
+
+
+@pytest.fixture(scope="module")
+def lopsided():
+    random = np.random.default_rng(0)
+    x, v, e = random.exponential(size=500), *random.normal(size=(2, 500))
+    z = 1.0 * (x > 2)
+    return pd.DataFrame({"x": x, "z": z, "v": v, "y": 0.3 * x + 0.8 * x * z + 0.5 * v + e, "f": 1 + 2 * z})
+
+
+@pytest.mark.parametrize(
+    ("weights", "shapes"), [({}, {}), ({}, {"skewness": 1, "kurtosis": 2}), ({"frequency": "f"}, {})]
+)
+def test_another_model_is_true_to_the_fits_covariates(lopsided, weights, shapes):
+    """Least squares on some of the predictors is the same for the data and for their fitted values."""
+    fit = semkit.sem("y ~ x + z + x:z", lopsided, **weights)
+    rows = lopsided.loc[lopsided.index.repeat(lopsided["f"])] if weights else lopsided
+
+    slopes, squares, *_ = np.linalg.lstsq(rows[["x", "z"]].assign(one=1), rows["y"])
+
+    expected = [*slopes[:2], squares[0] / len(rows)]
+    assert true_values(fit, "y ~ x + z", **shapes) == pytest.approx(expected, abs=2e-3 if weights else 1e-6)
+
+
+def test_shapes_leave_a_fits_covariates_and_go_to_the_residuals(lopsided):
+    fit = semkit.sem("y ~ x + z + x:z", lopsided)
+
+    data = semkit.simulate(fit, 200_000, seed=1, skewness=1, kurtosis=2)
+
+    assert (data["z"] == (data["x"] > 2)).all()
+    residual = data["y"] - data.assign(xz=data["x"] * data["z"])[["x", "z", "xz"]] @ [
+        *fit.estimates()["est"][:3]
+    ]
+    assert residual.skew() == pytest.approx(1, abs=0.04)
+    assert residual.var() == pytest.approx(fit.estimates()["est"][3], rel=0.015)
+
+
+def test_a_product_that_is_left_out_acts_through_the_skewness():
+    """With independent x and z, cov(xz, z) = E(x), and cov(x·x, x) is the skewness of x."""
+    text = "y ~ 0*x + 0*z + 0.5*x:z + 0.4*x:x; x ~ 1*1"
+
+    found = true_values(text, "y ~ x + z", skewness={"x": 1}, kurtosis={"x": 2})
+
+    assert found[:2] == pytest.approx([0.4 * (2 + 1), 0.5], abs=0.015)
+
+
+def test_thresholds_are_true_to_a_covariate_that_is_left_out(lopsided):
+    data = lopsided.assign(u=1 * (lopsided["y"] > 0.5))[["u", "v"]].assign(z=1.0 * (lopsided["y"] > 0.8))
+    data["z"] = data["z"].where(data.index % 10 > 0, 1 - data["z"])
+    fit = semkit.sem("u ~ z + v", data, ordered=["u"])
+    b, c, threshold = fit.estimates().query("se > 0")["est"]
+    chance, v = stats.norm.cdf(b * data["z"] + c * data["v"] - threshold), data["v"].to_numpy()
+
+    def expected_deviance(theta):
+        index = theta[0] * v - theta[1]
+        return -np.mean(chance * stats.norm.logcdf(index) + (1 - chance) * stats.norm.logcdf(-index))
+
+    assert true_values(fit, "u ~ v") == pytest.approx(
+        optimize.minimize(expected_deviance, [0, 0]).x, abs=0.01
+    )
+
+
+def test_gaps_in_a_column_that_data_reads_are_refused(lopsided):
+    fit = semkit.sem("y ~ v + data(z)*x", lopsided)
+
+    with pytest.raises(semkit.OptionError, match=r"'z', which data\(\) reads"):
+        semkit.simulate(fit, 10, missing_rate={"z": 0.1})
+
+
 def two_even_classes(text):
     return pd.concat([semkit.simulate(text.format(mean=mean), 150, seed=mean) for mean in (0, 4)])
 
@@ -189,6 +260,9 @@ def test_power_matches_states_to_the_populations():
     fit = semkit.latent_markov(data, waves=["y1", "y2", "y3"], states=2, family={"y1": "normal"}, starts=2)
 
     assert_no_labels_switched(semkit.power(fit, 300, replications=12, seed=1), fit)
+    pd.testing.assert_frame_equal(
+        *(semkit.power(fit, 300, model, replications=2, seed=1) for model in (None, fit.model))
+    )
     with pytest.raises(semkit.OptionError, match="Remove classes="):
         semkit.power(fit, 300, classes=3)
 
@@ -218,6 +292,8 @@ def test_power_from_the_rmsea_matches_r():
         ),
         ("y ~ data(t)*x", 5, {}, "data"),
         ("y ~ 1*x", 0, {}, "n must be"),
+        ("y ~ 1*x", np.array(5), {}, "n must be"),
+        ("y ~ 1*x", 10**30, {}, "n must be"),
         ("y ~ c(1, 2)*x", [5, 5, 5], {}, "2 values"),
         ("y ~ 1*x", 5, {"skewness": 2}, "kurtosis has to be"),
         ("y ~ 1*x", 5, {"skewness": {"yy": 1}}, "Did you mean 'y'"),

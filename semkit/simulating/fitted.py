@@ -7,7 +7,7 @@ from semkit.errors import NoRowsError
 from semkit.inference.analysis import Analysis
 from semkit.inference.moments import MomentAnalysis
 from semkit.simulating.clusters import Fitted, Stated
-from semkit.simulating.levels import LevelPopulation, one_level_covariates
+from semkit.simulating.levels import LevelPopulation, of_one_level
 from semkit.simulating.population import Covariates, Population, group_of
 from semkit.simulating.rows import values_of
 from semkit.simulating.source import FamilySource, Source
@@ -66,8 +66,8 @@ def fitted_levels(analysis: LevelAnalysis, sizes: Stated | None) -> LevelPopulat
 def _clusters(analysis: LevelAnalysis, group: int, sizes: Stated | None) -> Stated | Fitted:
     roles, names = analysis.table.roles[2 * group : 2 * group + 2], analysis.sample.variables
     within, between = (
-        one_level_covariates(names, *pair) if analysis.options.fixed_x else []
-        for pair in (roles, roles[::-1])
+        of_one_level(own.covariates, names, own, other) if analysis.options.fixed_x else []
+        for own, other in (roles, roles[::-1])
     )
     if sizes and not (within or between):
         return sizes

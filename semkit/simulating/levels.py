@@ -4,26 +4,27 @@ A row is the sum of its own part and its cluster's. The w *columns* of both are 
 the random slopes, so a random slope is one more product: that of its column and its covariate's.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from semkit.algebra.dense import Array, Mask, diagonal, outer, where_true
+from semkit.algebra.dense import Array, Mask, diagonal, outer, whitening
 from semkit.errors import ModelError
 from semkit.graph.levels import Slope
 from semkit.graph.paths import Roles
 from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import State
-from semkit.simulating.clusters import Clusters, Fitted, Given, Stated, typical_sizes
+from semkit.simulating.clusters import Clusters, Fitted, Stated
 from semkit.simulating.population import require_definite
 from semkit.simulating.rows import (
+    Given,
     Product,
-    conditioned,
+    completed,
+    residuals_given,
     whitened,
-    with_moments,
     with_products,
     without_products,
 )
@@ -32,28 +33,30 @@ from semkit.twolevel.objective import Nodes
 from semkit.twolevel.saturated import is_proper
 
 # Of ideal clusters
-_MOST_KINDS = 200
-_MOST_ROWS = 10**6  # Beyond this they are made smaller, which changes nothing for a correct model.
+_MOST_KINDS = 1000
+_MOST_ROWS = 10**6
 
 
 class Level(NamedTuple):
     """One level's part of the w columns."""
 
     moments: Moments  # Zero for a column that it lacks, and without what products add
-    covariates: list[int]  # Those that no other level has
+    covariates: list[int]  # What nothing explains and no other level has, whether fixed or not
 
-    def part(self, normal: Array, given: Given, cubics: Array | None) -> Array:
-        """Turn standard normal numbers (·, w) into the level's values."""
-        (cov, mean, *_), values = self.moments, np.tile(self.moments.mean, (len(normal), 1))
-        if at := where_true(diagonal(cov) > 0):
-            own = Moments(cov[np.ix_(at, at)], mean[at])
-            values[:, at] = with_moments(normal[:, at], own, None if cubics is None else cubics[:, at])
-        return conditioned(values, cov, *given) if cubics is None else values
+    @property
+    def random(self) -> list[int]:
+        """The columns that vary given the covariates."""
+        return residuals_given(self.moments.cov, self.covariates)[0]
 
-    def exact_covariates(self, normal: Array) -> Given:
-        """Give the covariates their moments, from numbers (·, x) that have those of a standard normal."""
-        at, (cov, mean, *_) = self.covariates, self.moments
-        return Given(at, with_moments(normal, Moments(cov[np.ix_(at, at)], mean[at])))
+    def exact_covariates(self, given: Given, signs: Sequence[int], generator: np.random.Generator) -> Given:
+        """Add the covariates that are not given, with their very moments: once for each of the signs."""
+        drawn = [i for i in self.covariates if i not in given.at]
+        at = given.at + drawn
+        normal = whitened(generator.standard_normal((len(given.values), len(drawn))), given)
+        normal = np.hstack([np.zeros_like(given.values), normal])
+        own = Moments(self.moments.cov[np.ix_(at, at)], self.moments.mean[at])
+        first = Given(list(range(len(given.at))), given.values)
+        return Given(at, np.vstack([completed(sign * normal, own, first) for sign in signs]))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -78,47 +81,65 @@ class Levels:
         """Return clusters whose likelihood is the population's, given their covariates.
 
         A *kind* of cluster has one size and one set of covariates. Its copies differ by numbers that have
-        exactly the moments of a standard normal. Each kind also comes with level 1's covariates mirrored,
-        which leaves those unrelated to the covariates of level 2.
+        exactly the moments of a standard normal.
         """
-        x, z, width = len(self.within.covariates), len(self.between.covariates), len(self.within.moments.mean)
-        copies = 2 * (x + 2) * width
-        kinds = int(np.clip(rows / (2 * copies * self.plan.sizes.mean()), x + z + 2, _MOST_KINDS))
-        sizes = typical_sizes(self.plan.sizes, kinds).clip(max=max(_MOST_ROWS // (2 * copies * kinds), x + 2))
-        designs = np.split(whitened(generator.standard_normal((sizes.sum(), x))), np.cumsum(sizes)[:-1])
-        designs += [-design for design in designs]
-        normals = [_exact_normals(design, copies, width, generator) for design in designs]
+        terms, of_rows, of_clusters = self._terms(), self.within.random, self.between.random
+        copies = 2 * (len(terms) * len(of_rows) + len(of_clusters))
+        kinds = self._kinds(rows // copies, _MOST_ROWS // copies, generator)
+        at, values = kinds.within
+        design = np.column_stack([values[:, np.isin(at, term)].prod(1) for term in terms])
+        normals = [
+            _exact_normals(own, len(of_rows), len(of_clusters), generator)
+            for own in np.split(design, np.cumsum(kinds.sizes)[:-1])
+        ]
+        columns = np.eye(len(self.within.moments.mean))
         own, shared = (np.vstack(level) for level in zip(*normals, strict=True))
-        by_cluster = np.tile(whitened(generator.standard_normal((kinds, z))), (2, 1)).repeat(copies, axis=0)
-        clusters = Clusters(
-            np.tile(sizes, 2).repeat(copies),
-            self.within.exact_covariates(np.vstack([np.tile(design, (copies, 1)) for design in designs])),
-            self.between.exact_covariates(by_cluster),
+        clusters = kinds.copied(copies)
+        return clusters, self._summed(clusters, own @ columns[of_rows], shared @ columns[of_clusters], None)
+
+    def _terms(self) -> list[tuple[int, ...]]:
+        """What can have a random coefficient, as products of level 1's covariates. The empty one is 1."""
+        covariates = self.within.covariates
+        products = (tuple(i for i in covariates if i in product.parts) for product in self.products)
+        return sorted({(), *((i,) for i in covariates), *products})
+
+    def _kinds(self, rows: int, most_rows: int, generator: np.random.Generator) -> Clusters:
+        """Return clusters with all their covariates.
+
+        If level 1 has normal ones, each cluster comes again with those mirrored, which leaves them unrelated
+        to the covariates of level 2.
+        """
+        signs = [1] if set(self.within.covariates) <= set(self.plan.fixed) else [1, -1]
+        least = len(self.within.covariates) + len(self.between.covariates) + len(self.products) + 2
+        count = int(np.clip(rows / len(signs) / self.plan.sizes.mean(), least, _MOST_KINDS))
+        sizes, within, between = self.plan.typical(count, most_rows // len(signs), generator)
+        return Clusters(
+            np.tile(sizes, len(signs)),
+            self.within.exact_covariates(within, signs, generator),
+            self.between.exact_covariates(between, [1] * len(signs), generator),
         )
-        return clusters, self._summed(clusters, own, shared, None)
 
     def _summed(self, clusters: Clusters, own: Array, shared: Array, cubics: Array | None) -> Array:
-        by_cluster = self.between.part(shared, clusters.between, cubics).repeat(clusters.sizes, axis=0)
-        return with_products(self.within.part(own, clusters.within, cubics) + by_cluster, self.products)
+        by_row = completed(own, self.within.moments, clusters.within, cubics)
+        by_cluster = completed(shared, self.between.moments, clusters.between, cubics)
+        return with_products(by_row + by_cluster.repeat(clusters.sizes, axis=0), self.products)
 
 
-def _exact_normals(
-    design: Array, copies: int, width: int, generator: np.random.Generator
-) -> tuple[Array, Array]:
-    """Return numbers for the rows (copies × n, w) and the clusters (copies, w) with these covariates (n, x).
+def _exact_normals(design: Array, r: int, s: int, generator: np.random.Generator) -> tuple[Array, Array]:
+    """Return r numbers for each row and s for each cluster, in 2(dr + s) clusters with this design (n, d).
 
-    The likelihood sees a cluster's rows through their d projections on the design, and pools what is left.
+    The likelihood sees a cluster's rows through their projections on the design, and pools what is left.
+    The second half of the clusters has the first's numbers with the other sign.
     """
-
-    def white(rows: int, columns: int) -> Array:
-        return np.asarray(np.linalg.qr(generator.standard_normal((rows, columns)))[0] * np.sqrt(rows))
-
-    n, half = len(design), copies // 2
-    basis, d = np.linalg.qr(np.column_stack([np.ones(n), design]), "complete")[0], min(n, 1 + design.shape[1])
-    seen = white(half, (1 + d) * width).reshape(half, 1 + d, width)
-    left = white(half * (n - d), width).reshape(half, n - d, width)
-    own = (basis @ np.concatenate([seen[:, 1:], left], 1)).reshape(-1, width)
-    return np.vstack([own, -own]), np.vstack([seen[:, 0], -seen[:, 0]])
+    basis, half = np.linalg.qr(design)[0], design.shape[1] * r + s
+    n, projections = basis.shape
+    seen = np.linalg.qr(generator.standard_normal((half, s + projections * r)))[0] * np.sqrt(half)
+    own = (basis @ seen[:, s:].reshape(half, projections, r)).reshape(half * n, r)
+    if n > projections:
+        normal = generator.standard_normal((half, n, r))
+        left = (normal - basis @ (basis.T @ normal)).reshape(half * n, r)
+        own += left @ whitening(left.T @ left / (half * (n - projections))).T
+    return np.vstack([own, -own]), np.vstack([seen[:, :s], -seen[:, :s]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +166,16 @@ class LevelPopulation(Source):
             needed.update(roles[0].products.get(slope.covariate, [slope.covariate]))
         by_cluster = frozenset(variables).difference(*(own.observed for own in roles[::2]))
         return cls(variables, shown, needed, labels, column, groups, cluster, by_cluster)
+
+    @property
+    def fixed(self) -> set[str]:
+        return {self.variables[i] for group in self.groups for i in group.plan.fixed}
+
+    @property
+    def transformed(self) -> set[str]:
+        """A random slope, whose column follows the variables', does not count as a product here."""
+        products = (parts for group in self.groups for parts, _ in group.products)
+        return {self.variables[i] for parts in products if max(parts) < len(self.variables) for i in parts}
 
     def draw(
         self, sizes: Sequence[int], generator: np.random.Generator, cubics: Array | None
@@ -175,8 +206,9 @@ class LevelPopulation(Source):
         return pd.DataFrame(self._joined(parts) | {self.cluster: np.arange(1, len(sizes) + 1).repeat(sizes)})
 
 
-def one_level_covariates(variables: Sequence[str], own: Roles, other: Roles) -> list[int]:
-    alone = set(own.covariates).difference(other.observed, own.products)
+def of_one_level(names: Collection[str], variables: Sequence[str], own: Roles, other: Roles) -> list[int]:
+    """Return the positions of the named variables that the other level lacks, products aside."""
+    alone = set(names).difference(other.observed, own.products)
     return [i for i, name in enumerate(variables) if name in alone]
 
 
@@ -196,12 +228,14 @@ def _levels(nodes: Nodes, group: int, slopes: Sequence[Slope], clusters: Stated 
         has = 1.0 * np.isin(names, [*own.observed, *own.latent])
         whole = Moments(nodes.cov[block][np.ix_(at, at)] * outer(has), nodes.mean[block, at] * has)
         moments, found = without_products(whole, names, own, {x: effects(block, x) for x in own.products})
-        levels.append(Level(moments, one_level_covariates(names, own, other)))
+        cov = moments.cov * outer(1.0 - np.isin(names, list(own.products)))  # Products are not drawn.
+        covariates = of_one_level(set(own.observed) - own.explained, names, own, other)
+        levels.append(Level(Moments(cov, moments.mean), covariates))
         products += found
     for name, outcome, x, _ in slopes:
         parts = [names.index(part) for part in (name, *first.products.get(x, [x]))]
         products.append(Product(parts, effects(2 * group, outcome)))
-    inside = [names.index(name) for name in first.observed]
+    inside = [names.index(name) for name in first.observed if name not in first.products]
     require_definite(levels[0].moments.cov[np.ix_(inside, inside)], table.where(2 * group))
     _require_proper(levels[1].moments.cov, table.where(2 * group + 1))
     present = [x for x in (*first.observed, *second.observed) if x not in first.products | second.products]

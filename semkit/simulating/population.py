@@ -16,11 +16,12 @@ from semkit.lisrel.moments import Moments
 from semkit.lisrel.structure import State
 from semkit.polychoric.statistics import LatentStatistics
 from semkit.simulating.rows import (
+    Given,
     Product,
+    completed,
     conditioned,
     total_effects,
     whitened,
-    with_moments,
     with_products,
     without_products,
 )
@@ -34,6 +35,16 @@ class Covariates(NamedTuple):
     values: Array  # (n, x)
     shares: Array | None  # (n,)
 
+    def drawn(self, size: int, generator: np.random.Generator) -> Given:
+        return Given(self.positions, generator.choice(self.values, size, p=self.shares))
+
+    def in_proportion(self, least: int) -> Given:
+        """Repeat each row as often as its share says, which is exact if the shares are equal."""
+        n = len(self.values)
+        size = n * -(-least // n)
+        ends = np.cumsum(np.full(n, 1 / n) if self.shares is None else self.shares)
+        return Given(self.positions, self.values[np.searchsorted(ends, (np.arange(size) + 0.5) / size)])
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Group:
@@ -45,22 +56,28 @@ class Group:
     thresholds: Mapping[str, Array]
     covariates: Covariates | None = None
 
+    @property
+    def fixed(self) -> list[int]:
+        return self.covariates.positions if self.covariates else []
+
+    @property
+    def multiplied(self) -> list[int]:
+        return [part for product in self.products for part in product.parts]
+
     def drawn(self, size: int, generator: np.random.Generator, cubics: Array | None) -> Array:
-        base = with_moments(generator.standard_normal((size, len(self.moments.mean))), self.moments, cubics)
-        if self.covariates and cubics is None:
-            at, rows, shares = self.covariates
-            base = conditioned(base, self.moments.cov, at, generator.choice(rows, size, p=shares))
-        return with_products(base, self.products)
+        normal = generator.standard_normal((size, len(self.moments.mean)))
+        given = self.covariates.drawn(size, generator) if self.covariates else Given.nothing(size)
+        return with_products(completed(normal, self.moments, given, cubics), self.products)
 
     def ideal(self, size: int, generator: np.random.Generator) -> Array:
         """Rows with the very moments. Residuals come with both signs, so no product correlates with them."""
-        parts = sorted({part for product in self.products for part in product.parts})
-        normal = generator.standard_normal((size // 2 if parts else size, len(self.moments.mean)))
-        base = with_moments(whitened(normal), self.moments)
-        if parts:
-            base = np.vstack(
-                [base, conditioned(2 * self.moments.mean - base, self.moments.cov, parts, base[:, parts])]
-            )
+        (cov, mean, *_), held = self.moments, sorted({*self.fixed, *self.multiplied})
+        size //= 2 if held else 1
+        given = self.covariates.in_proportion(size) if self.covariates else Given.nothing(size)
+        normal = whitened(generator.standard_normal((len(given.values), len(mean))), given)
+        base = completed(normal, self.moments, given)
+        if held:
+            base = np.vstack([base, conditioned(2 * mean - base, cov, held, base[:, held])])
         return with_products(base, self.products)
 
 
@@ -81,6 +98,14 @@ class Population(Source):
         shown = shown_in(variables, [group.present for group in groups])
         return cls(variables, shown, (), labels, column, groups, categories)
 
+    @property
+    def fixed(self) -> set[str]:
+        return {self.variables[i] for group in self.groups for i in group.fixed}
+
+    @property
+    def transformed(self) -> set[str]:
+        return {*self.categories, *(self.variables[i] for group in self.groups for i in group.multiplied)}
+
     def draw(
         self, sizes: Sequence[int], generator: np.random.Generator, cubics: Array | None
     ) -> pd.DataFrame:
@@ -90,7 +115,10 @@ class Population(Source):
         return self._frame([g.ideal(n, generator) for g, n in zip(self.groups, sizes, strict=True)])
 
     def refined(self, ideal: Analysis) -> Analysis:
-        """No rows of answers have the very thresholds and polychorics, so fit those in place of theirs."""
+        """No rows of answers have the very thresholds and polychorics, so fit those in place of theirs.
+
+        They are not known if the model leaves out a fixed covariate, for that need not be normal.
+        """
         sample = ideal.sample
         cut = {name: len(own) for name, own in self.categories.items() if name in sample.variables}
         if (
@@ -98,6 +126,7 @@ class Population(Source):
             or not cut
             or cut != {name: len(own) for name, own in sample.categories.items()}
             or not set(sample.variables) <= set(self.variables)
+            or not self.fixed <= set(sample.given or sample.variables)
             or any(group.products for group in self.groups)
         ):
             return ideal

@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from semkit.algebra.dense import Array, cholesky, correlation, diagonal, symmetric_inverse, times, whitening
+from semkit.algebra.dense import (
+    Array,
+    Index,
+    cholesky,
+    correlation,
+    diagonal,
+    symmetric_inverse,
+    times,
+    where_true,
+)
 from semkit.data.sample import Cases
 from semkit.errors import ModelError
 from semkit.graph.paths import Roles
@@ -13,6 +22,22 @@ from semkit.lisrel.layout import Layout
 from semkit.lisrel.moments import Moments
 from semkit.messages import listing
 from semkit.simulating.shapes import shaped
+
+_ROUNDING = 1e-12  # A smaller share of a variance is none.
+
+
+class Given(NamedTuple):
+    """Values of the variables at these positions, for each row or for each cluster."""
+
+    at: list[int]
+    values: Array  # (·, x)
+
+    @classmethod
+    def nothing(cls, count: int) -> Given:
+        return cls([], np.empty((count, 0)))
+
+    def taken(self, rows: Index) -> Given:
+        return Given(self.at, self.values[rows])
 
 
 class Product(NamedTuple):
@@ -27,10 +52,10 @@ def values_of(cases: Cases, at: Sequence[int]) -> Array:
     return np.where(np.abs(values - whole) <= 1e-15 * np.abs(origin), whole, values)
 
 
-def whitened(normal: Array) -> Array:
-    """Give rows (n, p) exactly the means 0 and the covariance matrix I."""
-    centred = normal - normal.mean(0)
-    return centred @ whitening(centred.T @ centred / len(normal)).T if normal.size else normal
+def whitened(normal: Array, given: Given) -> Array:
+    """Give rows (n, p) exactly the means 0, the covariance matrix I, and no covariance with what is given."""
+    q, r = np.linalg.qr(np.column_stack([np.ones(len(normal)), given.values, normal]))
+    return np.asarray(q * np.sign(diagonal(r)) * np.sqrt(len(normal)))[:, 1 + len(given.at) :]
 
 
 def with_moments(normal: Array, moments: Moments, cubics: Array | None = None) -> Array:
@@ -45,14 +70,35 @@ def with_moments(normal: Array, moments: Moments, cubics: Array | None = None) -
     return moments.mean + _each_times(root, normal)
 
 
+def completed(normal: Array, moments: Moments, given: Given, cubics: Array | None = None) -> Array:
+    """Return rows (n, p) with the given values. The rest are their regressions on those, plus residuals.
+
+    The residuals are made of the standard normal numbers (n, p), and it is they that get the cubics' shapes.
+    """
+    rest, cov = residuals_given(moments.cov, given.at)
+    values = conditioned(np.tile(moments.mean, (len(normal), 1)), moments.cov, *given)
+    if rest:
+        shapes = None if cubics is None else cubics[:, rest]
+        values[:, rest] += with_moments(normal[:, rest], Moments(cov, np.zeros(len(rest))), shapes)
+    return values
+
+
+def residuals_given(cov: Array, at: list[int]) -> tuple[list[int], Array]:
+    """Return the variables that still vary when some are given, and their partial covariances."""
+    left = cov - _slopes(cov, at) @ cov[at]
+    rest = [i for i in where_true(diagonal(left) > _ROUNDING * diagonal(cov)) if i not in at]
+    return rest, left[np.ix_(rest, rest)]
+
+
 def conditioned(rows: Array, cov: Array, at: list[int], given: Array) -> Array:
     """Give some variables of normal rows (n, p) these values (n, x). The rest follow by their regressions."""
-    if not at:
-        return rows
-    slopes = cov[..., at] @ symmetric_inverse(cov[..., at, :][..., at])
-    result = rows + _each_times(slopes, given - rows[:, at])
+    result = rows + _each_times(_slopes(cov, at), given - rows[:, at])
     result[:, at] = given
     return result
+
+
+def _slopes(cov: Array, at: list[int]) -> Array:
+    return cov[..., at] @ symmetric_inverse(cov[..., at, :][..., at]) if at else cov[..., :0]
 
 
 def _each_times(matrix: Array, rows: Array) -> Array:

@@ -22,6 +22,16 @@ class Source(ABC):
 
     takes_shapes: ClassVar[bool] = True
 
+    @property
+    def fixed(self) -> set[str]:
+        """The variables that take no shape, because their values come from the fitted rows."""
+        return set()
+
+    @property
+    def transformed(self) -> set[str]:
+        """The variables that thresholds cut or products multiply."""
+        return set()
+
     @abstractmethod
     def draw(
         self, sizes: Sequence[int], generator: np.random.Generator, cubics: Array | None
@@ -29,7 +39,7 @@ class Source(ABC):
         """`sizes` are the groups' numbers of rows, and `cubics` (3, p) make the variables non-normal."""
 
     def ideal(self, sizes: Sequence[int], generator: np.random.Generator) -> pd.DataFrame:
-        """Return about this many complete, normal rows that are as like the population as can be."""
+        """Return about this many complete rows, without shapes, that are as like the population as can be."""
         return self.draw(sizes, generator, None)
 
     def refined(self, ideal: Analysis) -> Analysis:

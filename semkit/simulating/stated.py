@@ -9,7 +9,7 @@ from semkit.errors import ModelError
 from semkit.estimation.start import free_parameters
 from semkit.graph.blocks import Block, blocks_of
 from semkit.graph.build import parameter_table
-from semkit.graph.levels import level_blocks, slopes_in, without_levels
+from semkit.graph.levels import level_blocks, slope_of, slopes_in, without_levels
 from semkit.graph.table import ParameterTable, Status
 from semkit.inference.admissibility import is_proper
 from semkit.lisrel.moments import Moments, variance_jacobian
@@ -144,8 +144,12 @@ def _with_unit_variances(structure: Structure, state: State, names: Sequence[str
         chosen = [row.lhs for row in rows if row.op == "~~" and row.lhs == row.rhs and row.lhs in names]
         if not chosen:
             continue
-        if roles.products:
-            raise ModelError(f"With products, state the residual variance of {listing(chosen)}.")
+        multiplies = roles.products or any(slope_of(row) for row in table.rows if row.block == block)
+        if multiplies and (explained := [name for name in chosen if name in roles.explained]):
+            raise ModelError(
+                f"With {'products' if roles.products else 'random slopes'}{table.where(block)}, total "
+                f"variances cannot be set to 1. State the residual variance of {listing(explained)}."
+            )
         nodes, slots = [layout.nodes[x] for x in chosen], [layout.slots[x, "~~", x] for x in chosen]
         # Total variances are linear in residual ones.
         shares = variance_jacobian(state.implied, state.tangent)[block][np.ix_(nodes, slots)]
