@@ -57,15 +57,15 @@ def calls(rows: int, items: int, factors: int) -> dict:
         "cfa": "summary estimates standardized fit_measures vcov matrices implied residuals r_squared "
         "coverage modification_indices scores reliability htmt bootstrap bollen_stine table methods",
         "sem": "effects predict",
-        "sem, latent product": "estimates scores simple_slopes",
+        "sem, latent product": "estimates scores simple_slopes modification_indices reliability",
         "cfa, ordinal": "summary modification_indices scores reliability",
         "growth": "plot_trajectories",
         "efa": "loadings factor_correlations communalities",
-        "irt": "summary scores m2",
+        "irt": "summary scores m2 modification_indices",
         "lca": "summary class_shares item_probabilities posterior classify classification_table pattern_test "
         "bivariate_residuals plot_profiles",
-        "latent_markov": "initial_probabilities transitions state_shares most_probable_paths",
-        "sem, two levels": "icc fit_by_level scores",
+        "latent_markov": "initial_probabilities transitions state_shares most_probable_paths predict",
+        "sem, two levels": "icc fit_by_level scores modification_indices",
     }
     by_group = "items information category_curves marginal_reliability plot_categories plot_information"
     asked = {
@@ -75,10 +75,13 @@ def calls(rows: int, items: int, factors: int) -> dict:
     }
     asked |= {
         f"irt: {name}": ("irt", lambda f, name=name: getattr(f, name)(group=0))
-        for name in f"{by_group} item_fit local_dependence".split()
+        for name in f"{by_group} item_fit local_dependence reliability".split()
     }
     asked |= {
         "irt: semkit.dif": ("irt", semkit.dif),
+        "irt: standardized residuals": ("irt", lambda f: f.residuals("standardized", group=0)),
+        "lca: standardized residuals": ("lca", lambda f: f.residuals("standardized")),
+        "sem, two levels: semkit.simulate": ("sem, two levels", lambda f: semkit.simulate(f, rows, seed=1)),
         "sem: wald": ("sem", lambda f: f.wald("a == b")),
         "lca: class_covariates": ("lca", lambda f: f.class_covariates("x")),
         "lca: class_outcomes": ("lca", lambda f: f.class_outcomes("x")),
