@@ -14,6 +14,7 @@ from semkit.algebra.dense import (
     symmetric_inverse,
     times,
     where_true,
+    whitening,
 )
 from semkit.data.sample import Cases
 from semkit.errors import ModelError
@@ -54,8 +55,9 @@ def values_of(cases: Cases, at: Sequence[int]) -> Array:
 
 def whitened(normal: Array, given: Given) -> Array:
     """Give rows (n, p) exactly the means 0, the covariance matrix I, and no covariance with what is given."""
-    q, r = np.linalg.qr(np.column_stack([np.ones(len(normal)), given.values, normal]))
-    return np.asarray(q * np.sign(diagonal(r)) * np.sqrt(len(normal)))[:, 1 + len(given.at) :]
+    known = np.linalg.qr(np.column_stack([np.ones(len(normal)), given.values]))[0]
+    left = normal - known @ (known.T @ normal)
+    return np.asarray(left @ whitening(left.T @ left / len(left)).T)
 
 
 def with_moments(normal: Array, moments: Moments, cubics: Array | None = None) -> Array:
