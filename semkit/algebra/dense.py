@@ -123,3 +123,15 @@ def unit_basis(matrix: Array, gross: Array, least: float = 1e-9) -> Array:
     eigenvalues, vectors = np.linalg.eigh(matrix * outer(scale))
     kept = eigenvalues > least
     return np.asarray(scale[:, None] * vectors[:, kept] / np.sqrt(eigenvalues[kept]))
+
+
+def unit_moves(curvature: Array, moves: Array) -> Array:
+    """Return a basis (q, r) of the moves (q, ·) in which a semi-definite curvature (q, q) is I."""
+    among = moves.T @ (curvature @ moves)
+    return moves @ unit_basis(among, among.diagonal(), 1e-13)
+
+
+def in_proportion(weights: Array, count: int) -> Index:
+    """Return `count` rising positions, each repeated as nearly by its weight (n,) as can be."""
+    ends = np.cumsum(weights)
+    return np.asarray(np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count)))

@@ -41,6 +41,11 @@ class Cases:
         """The number of distinct patterns of missing values."""
         return len(np.unique(np.packbits(np.isnan(self.values), axis=0), axis=1).T)
 
+    def copies(self) -> Index:
+        """Return each row's position, as many times as its frequency says."""
+        rows = np.arange(self.values.shape[1])
+        return rows if self.frequency is None else rows.repeat(self.frequency.astype(np.intp))
+
     def part(self, start: int, stop: int) -> Cases:
         """Some rows with their weights, each as a unit of its own."""
         definitions = {name: values[start:stop] for name, values in self.definitions.items()}

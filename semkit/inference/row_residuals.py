@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from semkit.algebra.dense import Array, unit_basis
+from semkit.algebra.dense import Array, unit_moves
 from semkit.data.sample import Cases, Sample
 from semkit.estimation.solution import Solution
 from semkit.lisrel.moments import Moments
@@ -55,7 +55,7 @@ class RowResiduals:
         self._model, self._sample, self._group = model, sample, group
         size = len(model.names)
         self._step = max(256, _CHUNK // size**2)
-        first = model.moments(group, sample.cases[group].part(0, self._step))
+        first = model.moments(group, sample.cases[group].part(0, 16))
         self._origin = np.nan_to_num(first.mean).mean(0)  # This keeps the digits.
 
     def _chunks(self, cases: Cases) -> Iterator[tuple[Cases, Array]]:
@@ -137,8 +137,7 @@ class RowResiduals:
                     terms = self._terms(group, part)
                     cross, gross = cross + (scores.T * weights) @ terms, gross + weights @ terms**2
         moves = np.eye(size) if solution.directions is None else solution.directions
-        among = moves.T @ information @ moves
-        basis = moves @ unit_basis(among, among.diagonal(), 1e-13)
+        basis = unit_moves(information, moves)
         explained = basis.T @ cross
         return basis @ explained, gross, gross - (explained**2).sum(0)
 

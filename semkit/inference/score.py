@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from semkit.algebra.arrow import Covariance, Curvature
-from semkit.algebra.dense import Array, Index, Mask, unit_basis, unit_scale
+from semkit.algebra.dense import Array, Index, Mask, unit_basis, unit_moves, unit_scale
 from semkit.graph.table import Parameter
 from semkit.inference.analysis import Analysis
 from semkit.inference.candidates import Information
@@ -24,7 +24,6 @@ from semkit.options import one_of
 
 _REDUNDANT = 1e-9  # The share of a direction's information below which the other parameters cover it
 _LEAK = 1e-6
-_ROUNDING = 1e-13
 # Of the complete information: more than a quadrature's error leaves along a mere rotation of the factors
 _TRACE = 1e-3
 
@@ -187,8 +186,7 @@ class Release:
             return _Metric(curvature, self._fitted, inverse.__matmul__)
         within = self._yardstick.analysis.solution.directions
         moves = self._fitted if within is None else self._fitted @ within
-        among = moves.T @ (curvature @ moves)
-        return _Metric(curvature, moves @ unit_basis(among, among.diagonal(), _ROUNDING), lambda rows: rows)
+        return _Metric(curvature, unit_moves(curvature.dense(), moves), lambda rows: rows)
 
     @cached_property
     def _meat(self) -> Curvature | None:

@@ -37,8 +37,7 @@ def redrawn(
     objective: MarkovObjective, theta: Array, cases: Cases, generator: np.random.Generator
 ) -> dict[str, Array]:
     """New answers for the fitted persons, who keep their covariates and their gaps."""
-    rows = np.arange(cases.values.shape[1])
-    rows = rows if cases.frequency is None else rows.repeat(cases.frequency.astype(np.intp))
+    rows = cases.copies()
     drawn = drawn_persons(objective, theta, objective.persons.of_rows[rows], generator)
     gaps = np.isnan(cases.values[:, rows])
     return {x: np.where(gap, np.nan, own) for (x, own), gap in zip(drawn.items(), gaps, strict=True)}

@@ -41,7 +41,6 @@ def _objective_on(objective: MarginalObjective, model: Frozen, cases: Cases) -> 
 def null_draw(model: Frozen, generator: np.random.Generator) -> dict[str, Array]:
     """New responses for the fitted rows, which keep their covariates and their gaps."""
     cases, names = model.sample.cases[0], model.sample.variables
-    rows = np.arange(cases.values.shape[1])
-    rows = rows if cases.frequency is None else rows.repeat(cases.frequency.astype(np.intp))
+    rows = cases.copies()
     drawn, gaps = drawn_like(model, 0, rows, generator), np.isnan(cases.values[:, rows])
     return {name: np.where(gap, np.nan, drawn[name]) for name, gap in zip(names, gaps, strict=True)}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from semkit.algebra.dense import Array, diagonal, outer, symmetric_inverse, whitening
+from semkit.algebra.dense import Array, diagonal, in_proportion, outer, symmetric_inverse, whitening
 from semkit.data.sample import Sample
 from semkit.errors import ModelError
 from semkit.inference.analysis import Analysis
@@ -42,8 +42,8 @@ class Covariates(NamedTuple):
         """Repeat each row as often as its share says, which is exact if the shares are equal."""
         n = len(self.values)
         size = n * -(-least // n)
-        ends = np.cumsum(np.full(n, 1 / n) if self.shares is None else self.shares)
-        return Given(self.positions, self.values[np.searchsorted(ends, (np.arange(size) + 0.5) / size)])
+        rows = in_proportion(np.ones(n) if self.shares is None else self.shares, size)
+        return Given(self.positions, self.values[rows])
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from semkit.algebra.dense import Array, Index
+from semkit.algebra.dense import Array, Index, in_proportion
 from semkit.data.sample import Cases, Sample
 from semkit.lisrel.structure import Structure
 from semkit.marginal.fitted.frozen import Frozen
@@ -50,7 +50,7 @@ class FittedModel:
         result, total = [], _rows_to_draw(sample, self.frozen.families, depth)
         for group, (cases, size) in enumerate(zip(sample.cases, sample.nobs, strict=True)):
             count = max(round(total * size / sample.total), _LEAST_ROWS)
-            rows = _in_proportion(cases, count, generator)
+            rows = _rows_like(cases, count, generator)
             drawn = self.draw(group, rows, generator)
             values = np.where(np.isnan(cases.values[:, rows]), np.nan, [drawn[x] for x in sample.variables])
             result.append(Cases(values, np.zeros(len(values)), np.full(count, size / count)))
@@ -66,11 +66,11 @@ def _rows_to_draw(sample: Sample, linked: Collection[str], depth: int) -> float:
     return max(usual, min(wanted, _MOST_TIMES * usual, _MOST_VALUES / len(sample.variables)))
 
 
-def _in_proportion(cases: Cases, count: int, generator: np.random.Generator) -> Index:
+def _rows_like(cases: Cases, count: int, generator: np.random.Generator) -> Index:
     """Repeat each row as nearly by its weight as can be.
 
     Their order is shuffled, since it may be periodic.
     """
     order = generator.permutation(cases.values.shape[1])
-    ends = np.cumsum(np.ones(len(order)) if cases.weights is None else cases.weights[order])
-    return np.sort(order[np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))])
+    weights = np.ones(len(order)) if cases.weights is None else cases.weights[order]
+    return np.sort(order[in_proportion(weights, count)])
